@@ -1,0 +1,139 @@
+// One call of an op: its checks, its share of the workspace, and its launches.
+#pragma once
+
+#include "../core/operands.hpp"
+#include "launch.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+/// Lays arrays out in a workspace. The size query and the op run the same plan over it, so they cannot disagree.
+class workspace_layout {
+ public:
+  /// Returns the array's offset.
+  template <class T>
+  std::size_t add(index_t count) {
+    const std::size_t offset = used_;
+    used_ += round_up(static_cast<std::size_t>(larger<index_t>(count, 0)) * sizeof(T), alignment);
+    return offset;
+  }
+
+  /// Includes the slack that lets the workspace start anywhere.
+  [[nodiscard]] std::size_t bytes() const { return used_ == 0 ? 0 : used_ + alignment; }
+
+  template <class T>
+  static T* locate(void* workspace, std::size_t offset) {
+    if (workspace == nullptr) return nullptr;
+    const std::size_t padding = round_up(address_of(workspace), alignment) - address_of(workspace);
+    return reinterpret_cast<T*>(static_cast<char*>(workspace) + padding + offset);
+  }
+
+ private:
+  static constexpr std::size_t alignment = 256;
+  std::size_t used_ = 0;
+};
+
+/// The checks that do not depend on the architecture.
+class call_checks : public operands {
+ public:
+  using operands::fail;
+  using operands::operands;
+
+  [[nodiscard]] bool ok() const { return result_.ok(); }
+  [[nodiscard]] const status& result() const { return result_; }
+
+  /// The name of an operand that rules out aligned packs, or null.
+  [[nodiscard]] const char* misaligned() const { return misaligned_; }
+
+  /// A matrix whose rows are not read in step with the outputs, so that it can never be written in place.
+  template <class T>
+  void gathers(const char* name, matrix_view<T> view) {
+    add(name, view, packed);
+  }
+
+  void reads_scalar(const char* name, const scalar& value) {
+    if (value.is_on_device) reads_elements(name, vector(value.pointer, 1));
+  }
+
+  void same_shape(const char* name, extents shape, const char* model_name, extents model) {
+    require(shape.rows == model.rows && shape.cols == model.cols, "%s is %lld x %lld, %s is %lld x %lld", name,
+            shape.rows, shape.cols, model_name, model.rows, model.cols);
+  }
+
+  /// `axis` is "rows" or "columns".
+  void same_length(const char* name, index_t size, const char* model_name, index_t expected, const char* axis) {
+    require(size == expected, "%s has %lld elements, %s has %lld %s", name, size, model_name, expected, axis);
+  }
+
+  /// An output, with a value for each row or column, that the caller may leave out.
+  template <class T>
+  void writes_optional(const char* name, vector_view<T> view, const char* model_name, index_t expected,
+                       const char* axis) {
+    if (is_given(view)) same_length(name, view.size, model_name, expected, axis);
+    writes_elements(name, view);
+  }
+
+  /// NaN is in no range.
+  void in_range(const char* name, double value, double low, double high) {
+    require(value >= low && value <= high, "%s is %g, it must be in [%g, %g]", name, value, low, high);
+  }
+
+ protected:
+  void use_workspace(void* memory, std::size_t available, std::size_t needed) {
+    if (needed > available) {
+      fail(status_code::workspace_too_small, "the workspace has %zu bytes, this call needs %zu", available, needed);
+    }
+    writes_elements("workspace", vector(static_cast<char*>(memory), static_cast<index_t>(needed)));
+  }
+
+  void check_placement(const device_facts& facts, stream_t stream, const char* target) {
+    if (ok()) result_ = check_device(op_, facts, target);
+    for (int i = 0; i < count_ && ok(); ++i) {
+      if (!is_reachable(entries_[i].data, facts, stream)) {
+        fail(status_code::wrong_device, "%s (at %p) is not memory that device %d can access", entries_[i].name,
+             entries_[i].data, facts.device);
+      }
+    }
+  }
+};
+
+/// An op declares all of its operands, then launches. After the first error, launches do nothing.
+template <class Arch>
+class call : public call_checks {
+ public:
+  call(const basic_context<Arch>& ctx, const char* op, int pack_size) : call_checks(op, pack_size), ctx_(ctx) {}
+
+  [[nodiscard]] const basic_context<Arch>& context() const { return ctx_; }
+  [[nodiscard]] const device_facts& facts() const { return facts_of(ctx_); }
+
+  void uses_workspace(std::size_t bytes) { use_workspace(ctx_.workspace(), ctx_.workspace_bytes(), bytes); }
+
+  template <class T>
+  [[nodiscard]] T* scratch(std::size_t offset) const {
+    return ok() ? workspace_layout::locate<T>(ctx_.workspace(), offset) : nullptr;
+  }
+
+  std::uint32_t* uses_fault_word() {
+    if (ctx_.fault_word() != nullptr) writes_elements("fault word", vector(ctx_.fault_word(), 1));
+    return ctx_.fault_word();
+  }
+
+  /// Ends the declarations. True if the device may be used.
+  bool ready() {
+    if (!placement_checked_) check_placement(facts(), ctx_.stream(), Arch::name);
+    placement_checked_ = true;
+    return ok();
+  }
+
+  template <class Kernel>
+  void launch(const launch_shape& shape, const Kernel& kernel) {
+    if (ready()) result_ = enqueue(ctx_, op_, shape, kernel);
+  }
+
+ private:
+  const basic_context<Arch>& ctx_;
+  bool placement_checked_ = false;
+};
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE

@@ -1,0 +1,209 @@
+// Device-side primitives on CUDA. Conversions are PTX, so that no 16-bit header is parsed and no macro can remove them.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "../../core/dtypes.hpp"
+#include "../device_facts.hpp"
+
+#if defined(__CUDA_ARCH__)
+#define FUSEDOPS_CUDA_ARCH __CUDA_ARCH__
+#define FUSEDOPS_UNROLL _Pragma("unroll")
+#define FUSEDOPS_NO_UNROLL _Pragma("unroll 1")
+#else
+#define FUSEDOPS_CUDA_ARCH 0
+#define FUSEDOPS_UNROLL
+#define FUSEDOPS_NO_UNROLL
+#endif
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace device {
+
+FUSEDOPS_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+FUSEDOPS_DEVICE int block_threads() { return static_cast<int>(blockDim.x); }
+FUSEDOPS_DEVICE int wave_size() { return 32; }
+FUSEDOPS_DEVICE void sync_block() { __syncthreads(); }
+FUSEDOPS_DEVICE void sync_wave() { __syncwarp(); }
+
+/// The `value` of lane `source`, modulo the wave size. Every lane of the wave must call it.
+template <class T>
+FUSEDOPS_DEVICE T shuffle(const T& value, int source) {
+  auto bits = detail::bit_cast<detail::words<sizeof(T) / 4>>(value);
+  FUSEDOPS_UNROLL
+  for (auto& word : bits.word) word = __shfl_sync(0xFFFFFFFFU, word, source);
+  return detail::bit_cast<T>(bits);
+}
+
+/// `count` objects at `offset` bytes into the launch's shared memory.
+template <class T>
+FUSEDOPS_DEVICE T* shared(int offset, int /*count*/ = 1) {
+  extern __shared__ uint4 launch_shared_memory[];
+  return reinterpret_cast<T*>(reinterpret_cast<char*>(launch_shared_memory) + offset);
+}
+
+}  // namespace device
+
+namespace FUSEDOPS_DETAIL {
+
+// Memory. An access of `Count` words is one instruction, and needs an address aligned to its size.
+
+template <int Count>
+using machine_words = std::conditional_t<Count == 4, uint4, std::conditional_t<Count == 2, uint2, unsigned>>;
+
+template <int Count>
+FUSEDOPS_DEVICE words<Count> load_words(const void* from) {
+  const machine_words<Count> value = *static_cast<const machine_words<Count>*>(from);
+  if constexpr (Count == 4) {
+    return {{value.x, value.y, value.z, value.w}};
+  } else if constexpr (Count == 2) {
+    return {{value.x, value.y}};
+  } else {
+    return {{value}};
+  }
+}
+
+template <int Count>
+FUSEDOPS_DEVICE void store_words(void* to, const words<Count>& value) {
+  if constexpr (Count == 4) {
+    *static_cast<uint4*>(to) = uint4{value.word[0], value.word[1], value.word[2], value.word[3]};
+  } else if constexpr (Count == 2) {
+    *static_cast<uint2*>(to) = uint2{value.word[0], value.word[1]};
+  } else {
+    *static_cast<unsigned*>(to) = value.word[0];
+  }
+}
+
+/// Starts moving the line at `address` into the last-level cache.
+FUSEDOPS_DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+FUSEDOPS_DEVICE void atomic_or(std::uint32_t* word, std::uint32_t bits) { atomicOr(word, bits); }
+
+FUSEDOPS_DEVICE unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+// Copies from global to shared memory that pass no register. They complete in groups, in order, and only the thread
+// that waited for a group may read it without a barrier.
+
+FUSEDOPS_DEVICE bool has_async_copy() { return FUSEDOPS_CUDA_ARCH >= 800; }
+
+template <int Count>
+FUSEDOPS_DEVICE void async_copy([[maybe_unused]] void* to, [[maybe_unused]] const void* from) {
+#if FUSEDOPS_CUDA_ARCH >= 800
+  if constexpr (Count == 4) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from), "n"(4 * Count)
+                 : "memory");
+  }
+#endif
+}
+
+FUSEDOPS_DEVICE void async_commit() {
+#if FUSEDOPS_CUDA_ARCH >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/// Returns when at most the newest `Pending` groups are still in flight.
+template <int Pending>
+FUSEDOPS_DEVICE void async_wait() {
+#if FUSEDOPS_CUDA_ARCH >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#endif
+}
+
+// Clusters: blocks that run together and can write each other's shared memory.
+
+FUSEDOPS_DEVICE bool has_clusters() { return FUSEDOPS_CUDA_ARCH >= 900; }
+
+/// Returns when every block of the cluster has started. It orders no memory.
+FUSEDOPS_DEVICE void await_cluster_start() {
+#if FUSEDOPS_CUDA_ARCH >= 900
+  asm volatile("barrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait;" ::: "memory");
+#endif
+}
+
+FUSEDOPS_DEVICE void sync_cluster() {
+#if FUSEDOPS_CUDA_ARCH >= 900
+  asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
+#endif
+}
+
+/// Writes `value` to the place in block `rank`'s shared memory that `local` has in ours.
+FUSEDOPS_DEVICE void store_in_block([[maybe_unused]] int rank, [[maybe_unused]] float* local,
+                                    [[maybe_unused]] float value) {
+#if FUSEDOPS_CUDA_ARCH >= 900
+  unsigned remote = 0;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(shared_address(local)), "r"(rank));
+  asm volatile("st.shared::cluster.f32 [%0], %1;" ::"r"(remote), "f"(value) : "memory");
+#endif
+}
+
+// Arithmetic. The approximations are within 2 ulp, with or without --use_fast_math. exp2 and the reciprocal flush
+// subnormals.
+
+FUSEDOPS_DEVICE float fast_exp2(float x) {
+  float result = 0;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+FUSEDOPS_DEVICE float fast_reciprocal(float x) {
+  float result = 0;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+FUSEDOPS_DEVICE float fast_sqrt(float x) {
+  float result = 0;
+  asm("sqrt.approx.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+FUSEDOPS_DEVICE float fast_rsqrt(float x) { return rsqrtf(x); }
+FUSEDOPS_DEVICE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+
+/// Hides where a value came from. Without it the compiler keeps a row's unpacked floats alive between passes, in twice
+/// the registers, to save unpacking them again.
+FUSEDOPS_DEVICE void make_opaque(std::uint32_t& word) { asm volatile("" : "+r"(word)); }
+
+/// The low word of `high:low` shifted right by `bits` modulo 32.
+FUSEDOPS_DEVICE std::uint32_t funnel_shift(std::uint32_t low, std::uint32_t high, int bits) {
+  return __funnelshift_r(low, high, static_cast<unsigned>(bits));
+}
+
+// Two 16-bit values in a word, the first in its low half. Rounding is to nearest even.
+
+FUSEDOPS_DEVICE float_pair decode_f16_pair(std::uint32_t word) {
+  float_pair pair{};
+  asm("{.reg .b16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b;}"
+      : "=f"(pair.low), "=f"(pair.high)
+      : "r"(word));
+  return pair;
+}
+
+FUSEDOPS_DEVICE std::uint32_t encode_f16_pair(float low, float high) {
+  std::uint32_t word = 0;
+#if FUSEDOPS_CUDA_ARCH >= 800
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(low), "f"(high));
+#else
+  asm("{.reg .b16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
+      : "=r"(word)
+      : "f"(low), "f"(high));
+#endif
+  return word;
+}
+
+FUSEDOPS_DEVICE std::uint32_t encode_bf16_pair(float low, float high) {
+#if FUSEDOPS_CUDA_ARCH >= 800
+  std::uint32_t word = 0;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(low), "f"(high));
+  return word;
+#else
+  return encode_bf16(low) | (std::uint32_t{encode_bf16(high)} << 16);
+#endif
+}
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE

@@ -1,0 +1,83 @@
+// Version, namespace and the function annotations that every layer uses.
+#pragma once
+
+#define FUSEDOPS_VERSION_MAJOR 0
+#define FUSEDOPS_VERSION_MINOR 1
+#define FUSEDOPS_VERSION_PATCH 0
+
+// A framework that vendors the library can give its copy another name.
+#ifndef FUSEDOPS_NAMESPACE
+#define FUSEDOPS_NAMESPACE fusedops
+#endif
+
+// Views and dtypes are used inside kernels, so their annotations must be known before any vendor header is.
+#if defined(FUSEDOPS_HOST)
+#define FUSEDOPS_BACKEND host
+#elif defined(__HIP__)
+#define FUSEDOPS_BACKEND hip
+#define FUSEDOPS_BACKEND_HIP 1
+#elif defined(__CUDACC__)
+#define FUSEDOPS_BACKEND cuda
+#define FUSEDOPS_BACKEND_CUDA 1
+#else
+#define FUSEDOPS_BACKEND none
+#endif
+
+#if defined(FUSEDOPS_BACKEND_HIP) || defined(FUSEDOPS_BACKEND_CUDA)
+#define FUSEDOPS_DEVICE __attribute__((device)) __attribute__((always_inline)) inline
+#define FUSEDOPS_HOST_DEVICE __attribute__((host)) __attribute__((device)) __attribute__((always_inline)) inline
+#else
+#define FUSEDOPS_DEVICE inline
+#define FUSEDOPS_HOST_DEVICE inline
+#endif
+
+// Keeps the dynamic linker from merging one shared library's kernels and caches with another's.
+#if defined(__GNUC__)
+#define FUSEDOPS_HIDDEN __attribute__((visibility("hidden")))
+#define FUSEDOPS_DETAIL [[gnu::visibility("hidden")]] detail
+#define FUSEDOPS_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#else
+#define FUSEDOPS_HIDDEN
+#define FUSEDOPS_DETAIL detail
+#define FUSEDOPS_PRINTF(format_index)
+#endif
+
+#define FUSEDOPS_PASTE_ABI(major, minor, patch, backend) v##major##_##minor##_##patch##_##backend
+#define FUSEDOPS_EXPAND_ABI(major, minor, patch, backend) FUSEDOPS_PASTE_ABI(major, minor, patch, backend)
+#define FUSEDOPS_ABI \
+  FUSEDOPS_EXPAND_ABI(FUSEDOPS_VERSION_MAJOR, FUSEDOPS_VERSION_MINOR, FUSEDOPS_VERSION_PATCH, FUSEDOPS_BACKEND)
+
+#define FUSEDOPS_BEGIN_NAMESPACE \
+  namespace FUSEDOPS_NAMESPACE { \
+  inline namespace FUSEDOPS_ABI {
+#define FUSEDOPS_END_NAMESPACE \
+  }                            \
+  }
+// XP
+#ifndef XP_PREFETCH
+#define XP_PREFETCH 128
+#endif
+#ifndef XP_HOLD
+#define XP_HOLD 32
+#endif
+#ifndef XP_BATCH
+#define XP_BATCH 4
+#endif
+#ifndef XP_MAXT
+#define XP_MAXT 512
+#endif
+#ifndef XP_MINB
+#define XP_MINB 2
+#endif
+#ifndef XP_SLOTS
+#define XP_SLOTS 4
+#endif
+#ifndef XP_SWEEP_THREADS
+#define XP_SWEEP_THREADS 512
+#endif
+#ifndef XP_EW_THREADS
+#define XP_EW_THREADS 256
+#endif
+#ifndef XP_PIECE
+#define XP_PIECE 2048
+#endif

@@ -1,0 +1,124 @@
+// The memory that one call reads and writes. Declaring it is what validates it.
+#pragma once
+
+#include "footprint.hpp"
+#include "status.hpp"
+#include "views.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+
+/// Collects a call's tensors, keeps the first error among them, and notes whether whole aligned packs fit them all.
+///
+/// Nothing that is written may overlap another operand, with one exception: a matrix may be written exactly over a
+/// matrix that is read, because every op reads an element before it writes the same position.
+class operands {
+ public:
+  operands(const char* op, int pack_size) : op_(op), pack_size_(pack_size) {}
+
+  /// Tensors that the kernel accesses with `load_pack` and `store_pack`.
+  template <class T>
+  void reads(const char* name, matrix_view<T> view) {
+    add(name, view, packed | elementwise);
+  }
+  template <class T>
+  void reads(const char* name, vector_view<T> view) {
+    add(name, detail::as_row(view), packed);
+  }
+  template <class T>
+  void writes(const char* name, matrix_view<T> view) {
+    static_assert(!std::is_const_v<T>, "fusedops: an output must be a view of non-const elements");
+    add(name, view, packed | elementwise | written);
+  }
+
+  /// Tensors that the kernel indexes by itself. Their alignment does not decide which kernel runs.
+  template <class T>
+  void reads_elements(const char* name, vector_view<T> view) {
+    add(name, detail::as_row(view), 0);
+  }
+  template <class T>
+  void writes_elements(const char* name, vector_view<T> view) {
+    static_assert(!std::is_const_v<T>, "fusedops: an output must be a view of non-const elements");
+    add(name, detail::as_row(view), written);
+  }
+
+  /// Fails the call with `invalid_argument` and a printf-style message, unless the condition holds.
+  template <class... Values>
+  void require(bool condition, const char* format, Values... values) {
+    if (!condition) fail(status_code::invalid_argument, format, values...);
+  }
+
+ protected:
+  static constexpr unsigned written = 1;
+  static constexpr unsigned packed = 2;
+  static constexpr unsigned elementwise = 4;
+
+  struct entry {
+    const char* name;
+    const void* data;
+    detail::footprint bytes;
+    unsigned use;
+  };
+
+  template <class... Values>
+  void fail(status_code code, const char* format, Values... values) {
+    if (!result_.ok()) return;
+    if constexpr (sizeof...(Values) == 0) {
+      result_ = status::error(code, op_, "%s", format);
+    } else {
+      result_ = status::error(code, op_, format, printable(values)...);
+    }
+  }
+
+  template <class T>
+  void add(const char* name, matrix_view<T> view, unsigned use) {
+    add(name, view.data, {view.rows, view.cols}, view.stride, detail::bytes_of<T>, use);
+  }
+
+  void add(const char* name, const void* data, extents shape, index_t stride, int element_bytes, unsigned use) {
+    const auto address = static_cast<index_t>(detail::address_of(data));
+    require(shape.rows >= 0 && shape.cols >= 0, "%s has a negative extent: %lld x %lld", name, shape.rows, shape.cols);
+    require(stride >= 0, "%s has the negative row stride %lld", name, stride);
+    if (!result_.ok() || shape.rows == 0 || shape.cols == 0) return;
+    const double span = static_cast<double>(shape.rows) * static_cast<double>(detail::larger(stride, shape.cols));
+    require(span < 0x1p56, "%s is larger than any memory: %lld x %lld with row stride %lld", name, shape.rows,
+            shape.cols, stride);
+    require(data != nullptr, "%s is null but has %lld x %lld elements", name, shape.rows, shape.cols);
+    require((address & (element_bytes - 1)) == 0, "%s is at %p, which is not aligned to its %d-byte elements", name,
+            data, element_bytes);
+    require((use & written) == 0 || shape.rows == 1 || stride >= shape.cols,
+            "%s has row stride %lld, less than its %lld columns", name, stride, shape.cols);
+    require(count_ < capacity, "%s is one operand too many; the limit is %d", name, capacity);
+    if (!result_.ok()) return;
+
+    const entry added{name, data, {address, shape.rows, shape.cols * element_bytes, stride * element_bytes}, use};
+    for (int i = 0; i < count_; ++i) require_apart(entries_[i], added);
+    entries_[count_++] = added;
+    const int access_bytes = detail::smaller(16, pack_size_ * element_bytes);
+    if ((use & packed) != 0 && ((address | added.bytes.stride_bytes) & (access_bytes - 1)) != 0) misaligned_ = name;
+  }
+
+  static constexpr int capacity = 24;
+  const char* op_;
+  int pack_size_;
+  status result_;
+  const char* misaligned_ = nullptr;
+  int count_ = 0;
+  entry entries_[capacity];
+
+ private:
+  // Lets "%lld" print an index_t, which is `long` on some platforms.
+  static long long printable(long value) { return value; }
+  template <class T>
+  static T printable(T value) {
+    return value;
+  }
+
+  void require_apart(const entry& a, const entry& b) {
+    if (((a.use | b.use) & written) == 0 || !detail::overlap(a.bytes, b.bytes)) return;
+    const bool may_coincide = (a.use & b.use & elementwise) != 0 && (a.use & b.use & written) == 0;
+    require(may_coincide && a.bytes.same_as(b.bytes), "%s (at %p) overlaps %s (at %p)%s", b.name, b.data, a.name,
+            a.data, may_coincide ? "; in place, both must have the same address, stride and element size" : "");
+  }
+};
+
+FUSEDOPS_END_NAMESPACE

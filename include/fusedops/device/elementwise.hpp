@@ -1,0 +1,67 @@
+// The element-wise skeleton: one thread, one pack, no loop.
+//
+// With so few registers a multiprocessor holds all the threads it can, which keeps enough loads in flight, and short
+// blocks in address order are what the memory system serves fastest.
+//
+// A formula has `pack_size` and `operator()(const Site&)`, which lanes without elements call too.
+#pragma once
+
+#include "inputs_outputs.hpp"
+#include "width_policy.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+template <class Formula, bool Aligned>
+struct elementwise_kernel {
+  static constexpr int max_threads = XP_EW_THREADS;
+  static constexpr int size = Formula::pack_size;
+
+  Formula formula;
+  extents shape;
+  int lane_shift;  ///< a block is a tile of 2^lane_shift packs by as many rows as fit
+  index_t tiles_per_row;
+
+  FUSEDOPS_DEVICE void operator()(index_t block) const {
+    const int lanes = 1 << lane_shift;
+    const int lane = device::thread_index() & (lanes - 1);
+    const index_t tile_row = block / tiles_per_row;
+    const index_t row = tile_row * (max_threads >> lane_shift) + (device::thread_index() >> lane_shift);
+    const index_t col = ((block - tile_row * tiles_per_row) * lanes + lane) * size;
+    const int in_wave = lane & (device::wave_size() - 1);
+    if (col - index_t{in_wave} * size >= shape.cols) return;  // the whole wave is past the end of the row
+    const int elements = Aligned ? size : static_cast<int>(smaller<index_t>(shape.cols - col, size));
+    formula(pack_site<size, Aligned>{row, col, row < shape.rows && col < shape.cols ? elements : 0, in_wave > 0,
+                                     in_wave + 1 < smaller(lanes, device::wave_size())});
+  }
+};
+
+template <class Width, class Formula, class Arch>
+void launch_elementwise(call<Arch>& op, extents shape, bool aligned, const Formula& formula) {
+  if (!op.ready() || shape.rows == 0 || shape.cols == 0) return;
+  with_kernel_kind<Width, Width::cols % Formula::pack_size == 0 ? 1 : 0, 2>(aligned ? 1 : 0, [&](auto is_aligned) {
+    using kernel = elementwise_kernel<Formula, decltype(is_aligned)::value == 1>;
+    const index_t packs = ceil_div(shape.cols, Formula::pack_size);
+    const int lane_shift = ceil_log2(smaller<index_t>(packs, kernel::max_threads));
+    const index_t tiles_per_row = ceil_div(packs, 1 << lane_shift);
+    const index_t blocks = ceil_div(shape.rows, kernel::max_threads >> lane_shift) * tiles_per_row;
+    op.launch({blocks, kernel::max_threads}, kernel{formula, shape, lane_shift, tiles_per_row});
+  });
+}
+
+/// For a call that launches nothing before it.
+template <class Width, class Formula, class Arch>
+void launch_elementwise(call<Arch>& op, extents shape, const Formula& formula) {
+  launch_elementwise<Width>(op, shape, choose_aligned<Width>(op, shape.cols, Formula::pack_size), formula);
+}
+
+/// A first and only read of an input.
+template <class Input, class Site>
+FUSEDOPS_DEVICE floats<Site::size> finish_load(const Input& input, const Site& at,
+                                               const pack<typename Input::value_type, Site::size>& loaded) {
+  after_load(input, at, loaded, 0);
+  return to_floats(loaded);
+}
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE

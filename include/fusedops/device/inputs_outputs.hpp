@@ -1,0 +1,143 @@
+// The input and output concepts, and how a plain matrix meets them. docs/extending.md describes both for users.
+//
+//   both     extents shape() const;  void declare(operands&, const char* name) const;
+//   input    using value_type;  pack<value_type, Site::size> load(const Site&) const;
+//            optionally  void after_load(const Site&, pack) const  and  pack reload(const Site&) const
+//   output   void store(const Site&, floats<Site::size>) const;
+#pragma once
+
+#include <utility>
+
+#include "../core/operands.hpp"
+#include "pack_access.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+template <class T>
+FUSEDOPS_HOST_DEVICE extents shape_of(matrix_view<T> view) {
+  return {view.rows, view.cols};
+}
+
+/// Part of a row that a group of `lanes` threads is about to read.
+struct row_slice {
+  index_t row;
+  index_t first_col;
+  index_t last_col;
+  int lane;
+  int lanes;
+};
+
+template <class T>
+FUSEDOPS_DEVICE void prefetch_slice(const matrix_view<T>& view, const row_slice& slice) {
+#if XP_PREFETCH == 1000
+  if (slice.lane == 0 && slice.last_col > slice.first_col) {
+    const auto a = round_up(address_of(view.data + slice.row * view.stride + slice.first_col), 16);
+    const auto b = address_of(view.data + slice.row * view.stride + slice.last_col) / 16 * 16;
+    if (b > a) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(a), "r"(unsigned(b - a)));
+  }
+#elif XP_PREFETCH > 0
+  constexpr int line = XP_PREFETCH / bytes_of<T>;
+  FUSEDOPS_NO_UNROLL
+  for (index_t col = slice.first_col + index_t{slice.lane} * line; col < slice.last_col;
+       col += index_t{slice.lanes} * line) {
+    prefetch(view.data + slice.row * view.stride + col);
+  }
+#endif
+}
+
+template <class T>
+struct matrix_input {
+  using value_type = T;
+  matrix_view<const T> view;
+
+  FUSEDOPS_HOST_DEVICE extents shape() const { return shape_of(view); }
+  void declare(operands& call, const char* name) const { call.reads(name, view); }
+
+  template <class Site>
+  FUSEDOPS_DEVICE pack<T, Site::size> load(const Site& at) const {
+    return load_pack(view, at);
+  }
+  FUSEDOPS_DEVICE void prefetch(const row_slice& slice) const { prefetch_slice(view, slice); }
+};
+
+template <class T>
+struct matrix_output {
+  using value_type = T;
+  matrix_view<T> view;
+
+  FUSEDOPS_HOST_DEVICE extents shape() const { return shape_of(view); }
+  void declare(operands& call, const char* name) const { call.writes(name, view); }
+
+  template <class Site>
+  FUSEDOPS_DEVICE void store(const Site& at, const floats<Site::size>& values) const {
+    store_pack(view, at, to_pack<T>(values));
+  }
+};
+
+template <class Input>
+FUSEDOPS_HOST_DEVICE Input as_input(const Input& input) {
+  return input;
+}
+template <class T>
+FUSEDOPS_HOST_DEVICE matrix_input<std::remove_const_t<T>> as_input(const matrix_view<T>& view) {
+  return {view};
+}
+
+template <class Output>
+FUSEDOPS_HOST_DEVICE Output as_output(const Output& output) {
+  return output;
+}
+template <class T>
+FUSEDOPS_HOST_DEVICE matrix_output<T> as_output(const matrix_view<T>& view) {
+  static_assert(!std::is_const_v<T>, "fusedops: an output must be a view of non-const elements");
+  return {view};
+}
+
+template <class Input>
+using input_t = decltype(as_input(std::declval<Input>()));
+template <class Output>
+using output_t = decltype(as_output(std::declval<Output>()));
+
+/// The element type of an argument. An output of the user's own takes floats.
+template <class Argument, class = void>
+struct element {
+  using type = float;
+};
+template <class Argument>
+struct element<Argument, std::void_t<typename Argument::value_type>> {
+  using type = typename Argument::value_type;
+};
+template <class Argument>
+using element_t = typename element<Argument>::type;
+
+// The optional members of an input. Of each pair, the `int` overload wins when the member exists.
+
+template <class Input, class Site, class Pack>
+FUSEDOPS_DEVICE auto after_load(const Input& input, const Site& at, const Pack& loaded, int /*preferred*/)
+    -> decltype(input.after_load(at, loaded)) {
+  input.after_load(at, loaded);
+}
+template <class Input, class Site, class Pack>
+FUSEDOPS_DEVICE void after_load(const Input& /*input*/, const Site& /*at*/, const Pack& /*loaded*/, long /*fallback*/) {
+}
+
+template <class Input, class Site>
+FUSEDOPS_DEVICE auto reload(const Input& input, const Site& at, int /*preferred*/) -> decltype(input.reload(at)) {
+  return input.reload(at);
+}
+template <class Input, class Site>
+FUSEDOPS_DEVICE auto reload(const Input& input, const Site& at, long /*fallback*/) {
+  return input.load(at);
+}
+
+template <class Input>
+FUSEDOPS_DEVICE auto prefetch_input(const Input& input, const row_slice& slice, int /*preferred*/)
+    -> decltype(input.prefetch(slice)) {
+  input.prefetch(slice);
+}
+template <class Input>
+FUSEDOPS_DEVICE void prefetch_input(const Input& /*input*/, const row_slice& /*slice*/, long /*fallback*/) {}
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE

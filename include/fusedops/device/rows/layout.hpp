@@ -1,0 +1,122 @@
+// Which thread has which pack of which row.
+//
+// A block's share of a row is contiguous. Thread `lane` of `lanes` has its packs `lane`, `lane + lanes`, and so on:
+// one for each "slot". A layout follows from the width alone, so a row's result never depends on the batch around it.
+#pragma once
+
+#include "../inputs_outputs.hpp"
+#include "../team.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+/// Pack numbers are 32-bit, which saves registers in every kernel.
+inline constexpr index_t max_row_cols = index_t{1} << 32;
+
+struct row_layout {
+  extents shape;
+  int packs = 0;       ///< in a row
+  int lanes = 1;       ///< threads of a block that share a row
+  int slots = 0;       ///< packs for each of them
+  int threads = 0;     ///< in a block
+  int team_shift = 0;  ///< thread index >> team_shift is the row within the block
+  int cluster_shift = 0;
+
+  FUSEDOPS_HOST_DEVICE int rows_per_block() const { return ((threads - 1) >> team_shift) + 1; }
+  FUSEDOPS_HOST_DEVICE int cluster_blocks() const { return 1 << cluster_shift; }
+  [[nodiscard]] index_t row_groups() const { return ceil_div(shape.rows, rows_per_block()); }
+};
+
+/// Spreads a row over about `wanted_lanes` threads in each of `cluster_blocks` blocks. A team that fits a wave shares
+/// a block of `shared_block_threads` with others; a larger one is the block.
+inline row_layout lay_out_rows(extents shape, int pack_size, int wanted_lanes, int wave_size, int cluster_blocks,
+                               int shared_block_threads) {
+  row_layout layout;
+  layout.shape = shape;
+  layout.packs = static_cast<int>(ceil_div(clamped<index_t>(shape.cols, 0, max_row_cols), pack_size));
+  const bool fits_wave = wanted_lanes <= wave_size;
+  layout.lanes = fits_wave ? ceil_pow2(wanted_lanes) : round_up(wanted_lanes, wave_size);
+  layout.slots = ceil_div(layout.packs, layout.lanes * cluster_blocks);
+  layout.threads = fits_wave ? shared_block_threads : layout.lanes;
+  layout.team_shift = ceil_log2(layout.lanes);
+  layout.cluster_shift = ceil_log2(cluster_blocks);
+  return layout;
+}
+
+/// A site that also knows which of the thread's packs it is.
+template <int Size, bool Aligned>
+struct slot_site : pack_site<Size, Aligned> {
+  int slot;
+};
+
+/// One thread's packs in one row.
+template <int Size, bool Aligned>
+class row_walk {
+ public:
+  using site = slot_site<Size, Aligned>;
+
+  FUSEDOPS_DEVICE row_walk(const device::team& team, index_t cols, int packs, int slots)
+      : lane_(team.lane()),
+        lanes_(team.lanes()),
+        slots_(slots),
+        first_pack_(team.rank() * slots * team.lanes()),
+        end_pack_(smaller(first_pack_ + slots * team.lanes(), packs)),
+        cols_(cols) {}
+
+  /// A thread whose row does not exist keeps walking, with no elements, to join its wave's shuffles.
+  FUSEDOPS_DEVICE void move_to(index_t row, bool exists) {
+    row_ = row;
+    exists_ = exists;
+  }
+
+  FUSEDOPS_DEVICE index_t row() const { return row_; }
+  FUSEDOPS_DEVICE bool exists() const { return exists_; }
+  FUSEDOPS_DEVICE int slots() const { return slots_; }
+
+  FUSEDOPS_DEVICE site at(int slot) const {
+    const int pack = first_pack_ + slot * lanes_ + lane_;
+    const index_t col = index_t{pack} * Size;
+    const int elements = Aligned || pack < static_cast<int>(cols_ / Size) ? Size : static_cast<int>(cols_ % Size);
+    const int in_wave = lane_ & (device::wave_size() - 1);
+    const bool has_right = in_wave + 1 < smaller(lanes_, device::wave_size());
+    return {{row_, col, exists_ && pack < end_pack_ ? elements : 0, in_wave > 0, has_right}, slot};
+  }
+
+  /// The same answer in all lanes of a wave.
+  FUSEDOPS_DEVICE bool wave_has(int slot) const {
+    return first_pack_ + slot * lanes_ + (lane_ & -device::wave_size()) < end_pack_;
+  }
+
+  /// The block's columns, up to the given number of slots.
+  FUSEDOPS_DEVICE row_slice slice(int slots) const {
+    const index_t first = index_t{first_pack_} * Size;
+    const index_t last = smaller(index_t{first_pack_ + smaller(slots, slots_) * lanes_} * Size, cols_);
+    return {row_, first, exists_ ? last : first, lane_, lanes_};
+  }
+
+ private:
+  int lane_;
+  int lanes_;
+  int slots_;
+  int first_pack_;
+  int end_pack_;
+  index_t cols_;
+  index_t row_ = 0;
+  bool exists_ = false;
+};
+
+inline constexpr int team_scratch_bytes = bytes_of<device::team_scratch>;
+
+/// The calling thread's team, whose scratch is the start of shared memory. Every thread of the block must call it.
+template <bool Clustered>
+FUSEDOPS_DEVICE device::team join_team(const row_layout& layout, index_t block) {
+  const int blocks = Clustered && has_clusters() ? layout.cluster_blocks() : 1;
+  if (blocks > 1) await_cluster_start();
+  return {device::thread_index() & ((1 << layout.team_shift) - 1), layout.lanes,
+          device::shared<device::team_scratch>(0), static_cast<int>(block) & (blocks - 1), blocks};
+}
+
+FUSEDOPS_DEVICE int team_in_block(const row_layout& layout) { return device::thread_index() >> layout.team_shift; }
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE

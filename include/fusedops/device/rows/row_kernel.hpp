@@ -1,0 +1,87 @@
+// The row skeleton: a team reads a row once, and a formula makes passes over it with reductions in between.
+//
+// A formula has an `input`, says whether it `keeps_row` for a second pass, and has
+// `operator()(Row&, device::team&)`. row_storage.hpp lists what a Row offers.
+#pragma once
+
+#include "../width_policy.hpp"
+#include "row_plan.hpp"
+#include "row_storage.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+template <class Formula, int Kind>
+struct row_kernel {
+  using input_type = decltype(Formula::input);
+  static constexpr bool is_held = Kind == held_short || Kind == held_long;
+  static constexpr bool aligned = Kind != parked_misaligned;
+  static constexpr int max_threads = XP_MAXT;
+  static constexpr int min_blocks = XP_MINB;
+
+  Formula formula;
+  row_layout layout;
+  int parked_slots;
+
+  FUSEDOPS_DEVICE void operator()(index_t block) const {
+    device::team team = join_team<!is_held>(layout, block);
+    const index_t row =
+        (block >> (is_held ? 0 : layout.cluster_shift)) * layout.rows_per_block() + team_in_block(layout);
+    row_walk<input_pack_size<input_type>, aligned> walk(team, layout.shape.cols, layout.packs, layout.slots);
+    walk.move_to(row, row < layout.shape.rows);
+    if constexpr (is_held) {
+      held_row<input_type, Kind == held_short ? 2 : 4> kept(formula.input, walk);
+      formula(kept, team);
+    } else {
+      parked_row<input_type, aligned> kept(formula.input, walk, parked_slots);
+      formula(kept, team);
+    }
+  }
+};
+
+inline void check_row_width(call_checks& call, index_t cols) {
+  call.require(cols <= max_row_cols, "the rows have %lld columns, the limit is %lld", cols, max_row_cols);
+}
+
+#ifdef XP_SWEEP
+inline bool (*xp_row_plan)(row_plan&, const device_facts&, int) = nullptr;
+#endif
+
+/// Checks what the skeleton needs, and plans. Call it after declaring the operands and before the first launch.
+template <class Width, class Formula, class Arch>
+row_plan prepare_rows(call<Arch>& op, const Formula& formula) {
+  constexpr int pack_size = input_pack_size<decltype(Formula::input)>;
+  const extents shape = formula.input.shape();
+  check_row_width(op, shape.cols);
+  const bool aligned = choose_aligned<Width>(op, shape.cols, pack_size);
+  row_plan plan = plan_rows(op.facts(), shape, pack_size, aligned, Formula::keeps_row);
+#ifdef XP_SWEEP
+  if (xp_row_plan) xp_row_plan(plan, op.facts(), pack_size);
+#endif
+  return plan;
+}
+
+template <class Width, class Formula, class Arch>
+void launch_rows(call<Arch>& op, const row_plan& plan, const Formula& formula) {
+  constexpr int pack_size = input_pack_size<decltype(Formula::input)>;
+  constexpr int fixed_kind = row_kind_for(ceil_div(Width::cols, pack_size), Width::cols % pack_size == 0);
+  if (!op.ready()) return;
+  with_kernel_kind<Width, fixed_kind, row_kind_count>(plan.kind, [&](auto kind) {
+    op.launch(plan.shape(), row_kernel<Formula, decltype(kind)::value>{formula, plan.layout, plan.parked_slots});
+  });
+}
+
+/// Runs a formula on one row from inside a user's kernel. It takes no shared memory, so each pass reads the row.
+template <class Formula>
+FUSEDOPS_DEVICE auto apply_to_row(device::team& team, index_t row, const Formula& formula) {
+  using input_type = decltype(Formula::input);
+  const extents shape = formula.input.shape();
+  const int packs = static_cast<int>(ceil_div(shape.cols, input_pack_size<input_type>));
+  row_walk<input_pack_size<input_type>, false> walk(team, shape.cols, packs, ceil_div(packs, team.lanes()));
+  walk.move_to(row, row >= 0 && row < shape.rows);
+  parked_row<input_type, false> kept(formula.input, walk, 0);
+  return formula(kept, team);
+}
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE

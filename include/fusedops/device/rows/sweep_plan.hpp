@@ -1,0 +1,101 @@
+// Tuning of the sweep skeleton: its kernel, grid, stages and workspace.
+#pragma once
+
+#include "../../arch/call.hpp"
+#include "staging.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+enum sweep_kind : std::uint8_t { sweep_aligned, sweep_misaligned, sweep_wide, sweep_kind_count };
+
+inline constexpr int sweep_slots = XP_SLOTS;
+
+/// Per block and per multiprocessor: each thread then has 128 registers, half of them for two sums of 32 columns.
+inline constexpr int sweep_threads = XP_SWEEP_THREADS;
+
+/// The tensors of a formula, as bytes per pack. Zero ends a list.
+struct sweep_needs {
+  int pack_size;
+  int sums;
+  int streamed[3];
+  int resident[2];
+};
+
+struct sweep_plan {
+  sweep_kind kind;
+  row_layout layout;
+  int stages;
+  int shared_bytes;
+  index_t groups;  ///< clusters in the grid, and so partial rows
+  index_t partial_stride;
+
+  [[nodiscard]] launch_shape shape() const {
+    return {groups * layout.cluster_blocks(), layout.threads, shared_bytes, layout.cluster_blocks()};
+  }
+};
+
+#ifdef XP_SWEEP
+inline int xp_stages = 0, xp_blocks = 0, xp_cluster = 0, xp_slots = 0, xp_shared_threads = 256;
+#endif
+
+/// The grid does not depend on `aligned`, so neither does the workspace, which is sized before there are pointers.
+inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, extents shape, const sweep_needs& needs,
+                             bool aligned) {
+  const int packs = static_cast<int>(ceil_div(clamped<index_t>(shape.cols, 0, max_row_cols), needs.pack_size));
+  const auto ring_bytes = [&](const row_layout& layout, int stages, bool is_aligned) {
+    int bytes = 0;
+    for (const int pack_bytes : needs.streamed) {
+      if (pack_bytes > 0) bytes += stages * layout.rows_per_block() * staged_bytes(layout, pack_bytes, is_aligned);
+    }
+    for (const int pack_bytes : needs.resident) {
+      if (pack_bytes > 0) bytes += staged_bytes(layout, pack_bytes, is_aligned);
+    }
+    const int finish_bytes = layout.rows_per_block() > 1 ? layout.threads * needs.pack_size * bytes_of<float> : 0;
+    return team_scratch_bytes + larger(facts.async_copy ? bytes : 0, finish_bytes);
+  };
+  const auto room = [&](int blocks) {
+    return smaller(facts.multiprocessor_shared_bytes / blocks - block_shared_overhead, facts.block_shared_bytes);
+  };
+
+  sweep_plan plan{};
+  plan.partial_stride = index_t{packs} * needs.pack_size;
+  int cluster_blocks = ceil_pow2(ceil_div(packs, sweep_slots * sweep_threads));
+  int slots = sweep_slots, shared_threads = 256;
+#ifdef XP_SWEEP
+  if (xp_cluster) cluster_blocks = xp_cluster;
+  if (xp_slots) slots = xp_slots;
+  shared_threads = xp_shared_threads;
+#endif
+  int blocks = 0;
+  if (cluster_blocks <= facts.cluster_blocks) {
+    const int lanes = ceil_div(packs, slots * cluster_blocks);
+    plan.layout = lay_out_rows(shape, needs.pack_size, lanes, facts.wave_size, cluster_blocks, shared_threads);
+    blocks = sweep_threads / plan.layout.threads;
+#ifdef XP_SWEEP
+    if (xp_blocks) blocks = xp_blocks;
+#endif
+    while (blocks > 0 && ring_bytes(plan.layout, 1, false) > room(blocks)) --blocks;
+  }
+  if (blocks > 0) {
+    plan.kind = aligned ? sweep_aligned : sweep_misaligned;
+    plan.stages = max_stages;
+#ifdef XP_SWEEP
+    if (xp_stages) plan.stages = xp_stages;
+#endif
+    while (ring_bytes(plan.layout, plan.stages, aligned) > room(blocks)) --plan.stages;
+    plan.shared_bytes = ring_bytes(plan.layout, plan.stages, aligned);
+  } else {
+    blocks = 1;
+    plan.kind = sweep_wide;
+    plan.layout = lay_out_rows(shape, needs.pack_size, max_block_threads, facts.wave_size, 1, 0);
+    plan.shared_bytes = team_scratch_bytes;
+  }
+  // A large cluster must fit one group of multiprocessors, and the groups' remainders stay empty.
+  const int usable = plan.layout.cluster_blocks() > 2 ? multiprocessors * 7 / 8 : multiprocessors;
+  plan.groups = smaller<index_t>(larger(usable * blocks / plan.layout.cluster_blocks(), 1), plan.layout.row_groups());
+  return plan;
+}
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE

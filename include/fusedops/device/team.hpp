@@ -1,0 +1,113 @@
+// The threads that share a row, and their reductions: part of a wave, a whole block, or a cluster of blocks.
+// The order of every reduction is fixed by the team's size, so results are reproducible.
+#pragma once
+
+#include "pack.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace device {
+
+/// Shared memory for a team that is larger than a wave. It needs no initialization.
+struct alignas(16) team_scratch {
+  static constexpr int max_values = 4;
+  // Reductions alternate between two halves, so that each needs only one barrier.
+  float of_wave[2][32][max_values];
+  float of_block[2][8][max_values];
+};
+
+class team {
+ public:
+  /// The calling wave.
+  FUSEDOPS_DEVICE static team of_wave() { return {thread_index() % wave_size(), wave_size(), nullptr}; }
+
+  /// The calling block, whose size must be a multiple of the wave size.
+  FUSEDOPS_DEVICE static team of_block(team_scratch& scratch) { return {thread_index(), block_threads(), &scratch}; }
+
+  /// `lanes` threads in each of `blocks` blocks: a power of two up to the wave size, or the whole block.
+  FUSEDOPS_DEVICE team(int lane, int lanes, team_scratch* scratch, int rank = 0, int blocks = 1)
+      : lane_(lane), lanes_(lanes), rank_(rank), blocks_(blocks), scratch_(scratch) {}
+
+  FUSEDOPS_DEVICE int lane() const { return lane_; }
+  FUSEDOPS_DEVICE int lanes() const { return lanes_; }
+  FUSEDOPS_DEVICE int rank() const { return rank_; }
+  FUSEDOPS_DEVICE bool is_leader() const { return lane_ == 0 && rank_ == 0; }
+
+  /// Orders memory accesses among the team's threads in this block.
+  FUSEDOPS_DEVICE void sync() const {
+    if (lanes_ > wave_size()) {
+      sync_block();
+    } else {
+      sync_wave();
+    }
+  }
+
+  /// Every thread gets the result. `combine` must leave a value unchanged when the other is `identity`.
+  template <int Count, class Combine>
+  FUSEDOPS_DEVICE floats<Count> reduce(floats<Count> values, const floats<Count>& identity, Combine combine) {
+    static_assert(Count <= team_scratch::max_values);
+    values = across_lanes(values, detail::smaller(lanes_, wave_size()), combine);
+    if (lanes_ <= wave_size()) return values;
+
+    half_ ^= 1;
+    if (lane_ % wave_size() == 0) {
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < Count; ++i) scratch_->of_wave[half_][lane_ / wave_size()][i] = values[i];
+    }
+    sync_block();
+    values = across_slots(scratch_->of_wave[half_], lanes_ / wave_size(), identity, combine);
+    if (!detail::has_clusters() || blocks_ == 1) return values;
+
+    if (lane_ < blocks_) {
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < Count; ++i) detail::store_in_block(lane_, &scratch_->of_block[half_][rank_][i], values[i]);
+    }
+    detail::sync_cluster();
+    return across_slots(scratch_->of_block[half_], blocks_, identity, combine);
+  }
+
+  template <int Count>
+  FUSEDOPS_DEVICE floats<Count> sum(const floats<Count>& values) {
+    return reduce(values, floats<Count>{}, [](floats<Count> a, const floats<Count>& b) {
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < Count; ++i) a[i] += b[i];
+      return a;
+    });
+  }
+
+  FUSEDOPS_DEVICE float sum(float value) { return sum(floats<1>{{value}})[0]; }
+
+ private:
+  /// A butterfly over groups of `width` lanes, rounded up to a power of two.
+  template <int Count, class Combine>
+  FUSEDOPS_DEVICE static floats<Count> across_lanes(floats<Count> values, int width, Combine combine) {
+    FUSEDOPS_NO_UNROLL
+    for (int distance = 1; distance < width; distance *= 2) {
+      values = combine(values, shuffle(values, thread_index() ^ distance));
+    }
+    return values;
+  }
+
+  template <int Count, class Combine>
+  FUSEDOPS_DEVICE floats<Count> across_slots(const float (*slots)[team_scratch::max_values], int count,
+                                             floats<Count> values, Combine combine) const {
+    int mask = count - 1;
+    mask |= mask >> 1;
+    mask |= mask >> 2;
+    mask |= mask >> 4;
+    if ((lane_ & mask) < count) {
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < Count; ++i) values[i] = slots[lane_ & mask][i];
+    }
+    return across_lanes(values, count, combine);
+  }
+
+  int lane_;
+  int lanes_;
+  int rank_;
+  int blocks_;
+  team_scratch* scratch_;
+  int half_ = 0;
+};
+
+}  // namespace device
+FUSEDOPS_END_NAMESPACE

@@ -1,0 +1,106 @@
+// The multi-tensor skeleton: a block takes a piece of one tensor, which it finds in the table's prefix sum.
+//
+// A formula has `operator()(const list_piece&)`, and `piece_size`, which divides the chunk size.
+#pragma once
+
+#include "../pack_access.hpp"
+#include "tensor_list.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+inline constexpr int list_threads = 256;
+
+/// The elements [first, first + size) of one tensor, in every list of a call.
+struct list_piece {
+  index_t block;
+  int tensor;
+  index_t first;
+  int size;
+
+  template <class T>
+  FUSEDOPS_DEVICE matrix_view<T> of(const tensor_list<T>& list) const {
+    return {static_cast<T*>(const_cast<void*>(list.table().entries[tensor].data)) + first, 1, size, 0};
+  }
+
+  /// Calls `visit(site)` for the thread's packs. Whether they are aligned is decided here, for each piece, from the
+  /// views that `visit` uses. `Unroll` suits a visit that only loads: its loads then overlap.
+  template <int Size, int Unroll, class Visit, class... T>
+  FUSEDOPS_DEVICE void for_each_pack(Visit visit, const matrix_view<T>&... views) const {
+    constexpr int step = list_threads * Size;
+    const int own = device::thread_index() * Size;
+    if (size % Size == 0 && (... && (shift_of<pack<std::remove_const_t<T>, Size>>(views.data) == 0))) {
+      FUSEDOPS_NO_UNROLL
+      for (int start = 0; start < size; start += Unroll * step) {
+        FUSEDOPS_UNROLL
+        for (int i = 0; i < Unroll; ++i) {
+          const int col = start + i * step + own;
+          visit(pack_site<Size, true>{0, col, col < size ? Size : 0, false, false});
+        }
+      }
+    } else {
+      const int lane = device::thread_index() & (device::wave_size() - 1);
+      FUSEDOPS_NO_UNROLL
+      for (int col = own; col - lane * Size < size; col += step) {
+        visit(pack_site<Size, false>{0, col, clamped(size - col, 0, Size), lane > 0, lane + 1 < device::wave_size()});
+      }
+    }
+  }
+};
+
+template <class Formula>
+struct list_kernel {
+  static constexpr int max_threads = list_threads;
+  static constexpr int pieces_per_chunk = list_chunk / Formula::piece_size;
+
+  Formula formula;
+  const list_entry* entries;
+  int count;
+
+  FUSEDOPS_DEVICE void operator()(index_t block) const {
+    const index_t chunk = block / pieces_per_chunk;
+    // The last tensor that starts at or before the chunk. An empty one shares its start with the next, and so loses.
+    int tensor = 0;
+    FUSEDOPS_NO_UNROLL
+    for (int span = count; span > 1;) {
+      const int half = span / 2;
+      if (entries[tensor + half].first_chunk <= chunk) tensor += half;
+      span -= half;
+    }
+    const index_t first = (block - entries[tensor].first_chunk * pieces_per_chunk) * Formula::piece_size;
+    const index_t rest = entries[tensor].size - first;
+    if (rest > 0)
+      formula(list_piece{block, tensor, first, static_cast<int>(smaller<index_t>(rest, Formula::piece_size))});
+  }
+};
+
+template <class Formula, class Arch>
+void launch_list(call<Arch>& op, const list_table& table, const Formula& formula, int shared_bytes = 0) {
+  op.launch({table.chunks * list_kernel<Formula>::pieces_per_chunk, list_threads, shared_bytes},
+            list_kernel<Formula>{formula, table.entries, table.count});
+}
+
+/// Declares a list that must match `model` tensor for tensor. The host keeps only each list's first tensor, which is
+/// enough to catch one list given in two roles.
+template <bool Written, class T, class Arch>
+void declare_list(call<Arch>& op, const char* name, const tensor_list<T>& list, const char* model_name,
+                  const list_table& model) {
+  const list_table& table = list.table();
+  op.require(table.device >= 0, "%s was not built by make_tensor_list", name);
+  if (op.ok() && table.device != op.facts().device) {
+    op.fail(status_code::wrong_device, "%s is a list on device %d, the context is for device %d", name, table.device,
+            op.facts().device);
+  }
+  op.require(table.count == model.count, "%s has %d tensors, %s has %d", name, table.count, model_name, model.count);
+  op.require(table.sizes_hash == model.sizes_hash, "%s and %s differ in their tensors' sizes (%lld and %lld in all)",
+             name, model_name, table.elements, model.elements);
+  const vector_view<T> first{static_cast<T*>(const_cast<void*>(table.first_data)), table.first_size};
+  if constexpr (Written) {
+    op.writes_elements(name, first);
+  } else {
+    op.reads_elements(name, first);
+  }
+}
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE

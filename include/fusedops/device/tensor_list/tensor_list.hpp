@@ -1,0 +1,154 @@
+// A list of tensors whose table lives on the device, so that one launch covers them all.
+#pragma once
+
+#include "../../arch/call.hpp"
+#include "../pack.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+// Not hidden: the public list holds these.
+namespace detail {
+
+/// Tensors are cut into chunks of this many elements, which are numbered through the whole list.
+inline constexpr int list_chunk = 8192;
+
+struct list_entry {
+  const void* data;
+  index_t size;
+  index_t first_chunk;
+};
+
+/// What the host remembers of a table.
+struct list_table {
+  const list_entry* entries = nullptr;
+  int count = 0;
+  int device = -1;  ///< negative until the list has been built
+  index_t chunks = 0;
+  index_t elements = 0;
+  std::uint64_t sizes_hash = 0;
+  const void* first_data = nullptr;  ///< of the first tensor that is not empty
+  index_t first_size = 0;
+};
+
+}  // namespace detail
+
+/// A handle that `make_tensor_list` fills. It stays valid while the tensors and the table's storage do.
+template <class T>
+class tensor_list {
+ public:
+  using value_type = std::remove_const_t<T>;
+
+  tensor_list() = default;
+  explicit tensor_list(const detail::list_table& table) : table_(table) {}
+
+  [[nodiscard]] int count() const { return table_.count; }
+  [[nodiscard]] index_t elements() const { return table_.elements; }
+  FUSEDOPS_HOST_DEVICE const detail::list_table& table() const { return table_; }
+
+ private:
+  detail::list_table table_;
+};
+
+/// Device bytes for the table of `count` tensors, at any alignment.
+FUSEDOPS_HIDDEN inline std::size_t tensor_list_bytes(std::size_t count) {
+  detail::workspace_layout storage;
+  storage.add<detail::list_entry>(static_cast<index_t>(count));
+  return storage.bytes();
+}
+
+namespace FUSEDOPS_DETAIL {
+
+/// The entries travel as kernel arguments. Unlike a copy from host memory, that never waits and can be captured.
+struct write_table_kernel {
+  static constexpr int max_threads = 160;
+  list_entry* to;
+  int count;
+  list_entry entries[max_threads];
+
+  FUSEDOPS_DEVICE void operator()(index_t /*block*/) const {
+    if (device::thread_index() < count) to[device::thread_index()] = entries[device::thread_index()];
+  }
+};
+
+/// Fails the call if a tensor is bad, or shares memory with the table or, in a list that can be written, with another.
+template <class T, class Arch>
+void check_tensors(call<Arch>& op, const vector_view<T>* tensors, int count, vector_view<char> storage) {
+  const auto bytes_of_view = [](auto view) {
+    const index_t bytes = view.size * bytes_of<typename decltype(view)::value_type>;
+    return footprint{static_cast<index_t>(address_of(view.data)), 1, bytes, 0};
+  };
+  index_t lowest = INT64_MAX;
+  index_t highest = 0;
+  for (int i = 0; i < count && op.ok(); ++i) {
+    const vector_view<T> tensor = tensors[i];
+    op.require(tensor.size >= 0 && tensor.size < (index_t{1} << 56), "tensor %d has the size %lld", i, tensor.size);
+    if (!op.ok() || tensor.size == 0) continue;
+    op.require(tensor.data != nullptr, "tensor %d is null but has %lld elements", i, tensor.size);
+    op.require(address_of(tensor.data) % sizeof(T) == 0, "tensor %d is at %p, which is not aligned to its elements", i,
+               static_cast<const void*>(tensor.data));
+    const footprint own = bytes_of_view(tensor);
+    op.require(!overlap(own, bytes_of_view(storage)), "tensor %d overlaps storage", i);
+    if (op.ok() && !is_reachable(tensor.data, op.facts(), op.context().stream())) {
+      op.fail(status_code::wrong_device, "tensor %d (at %p) is not memory that device %d can access", i,
+              static_cast<const void*>(tensor.data), op.facts().device);
+    }
+    // Allocators mostly hand out rising or falling addresses, which need no search.
+    const bool is_among_earlier = own.begin < highest && own.end() > lowest;
+    for (int j = 0; !std::is_const_v<T> && is_among_earlier && j < i; ++j) {
+      op.require(!overlap(own, bytes_of_view(tensors[j])), "tensor %d overlaps tensor %d", i, j);
+    }
+    lowest = smaller(lowest, own.begin);
+    highest = larger(highest, own.end());
+  }
+}
+
+}  // namespace detail
+
+/// Writes the table of `count` tensors into `storage`, which is `tensor_list_bytes(count)` bytes of device memory, and
+/// makes `list` stand for them. `tensors` is a host array, and is free again when the call returns.
+///
+/// Tensors may be empty and have any alignment. Unless `T` is const, they must not overlap. On an error, `list` and
+/// `storage` are unchanged.
+template <class Arch, class T>
+FUSEDOPS_HIDDEN status make_tensor_list(const basic_context<Arch>& ctx, const vector_view<T>* tensors,
+                                        std::size_t count, void* storage, std::size_t storage_bytes,
+                                        tensor_list<T>& list) {
+  detail::call op(ctx, "make_tensor_list", 1);
+  op.require(count <= INT32_MAX / 2, "%zu tensors are too many", count);
+  op.require(tensors != nullptr || count == 0, "tensors is null but count is %zu", count);
+  if (!op.ok()) return op.result();
+  const std::size_t needed = tensor_list_bytes(count);
+  op.require(storage_bytes >= needed, "storage has %zu bytes, %zu tensors need %zu", storage_bytes, count, needed);
+  const auto table_memory = vector(static_cast<char*>(storage), static_cast<index_t>(needed));
+  op.writes_elements("storage", table_memory);
+  if (op.ready()) detail::check_tensors(op, tensors, static_cast<int>(count), table_memory);
+  if (!op.ok()) return op.result();
+
+  detail::list_table table;
+  auto* entries = count > 0 ? detail::workspace_layout::locate<detail::list_entry>(storage, 0) : nullptr;
+  table.entries = entries;
+  table.count = static_cast<int>(count);
+  table.device = ctx.device();
+  for (int first = 0; first < table.count; first += detail::write_table_kernel::max_threads) {
+    detail::write_table_kernel batch{};
+    batch.to = entries + first;
+    batch.count = detail::smaller(table.count - first, detail::write_table_kernel::max_threads);
+    for (int i = 0; i < batch.count; ++i) {
+      const vector_view<T> tensor = tensors[first + i];
+      batch.entries[i] = {tensor.data, tensor.size, table.chunks};
+      table.chunks += detail::ceil_div(tensor.size, detail::list_chunk);
+      table.elements += tensor.size;
+      const std::uint64_t mixed =
+          (table.sizes_hash + static_cast<std::uint64_t>(tensor.size) + 1) * 0x9E3779B97F4A7C15U;
+      table.sizes_hash = mixed ^ (mixed >> 29);
+      if (table.first_size == 0) {
+        table.first_data = tensor.data;
+        table.first_size = tensor.size;
+      }
+    }
+    op.launch({1, batch.count}, batch);
+  }
+  if (op.ok()) list = tensor_list<T>(table);
+  return op.result();
+}
+
+FUSEDOPS_END_NAMESPACE

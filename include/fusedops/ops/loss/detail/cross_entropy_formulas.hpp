@@ -1,0 +1,236 @@
+// With z the (capped) logits of V classes, L = logsumexp(z), label t, smoothing e and z-loss weight w:
+//
+//   loss = L - (1 - e) z[t] - e mean(z) + w L^2
+//   dz   = exp(z - L) (1 + 2 w L) - e / V - (1 - e) [j = t]          dlogit = dz (1 - (z / cap)^2)
+//
+// A team owns a row. Its first pass keeps a running maximum and a sum relative to it, so that one read and one
+// reduction give L. The gradient is a second pass over the kept row, or an element-wise kernel from a saved L.
+#pragma once
+
+#include "../../../device/elementwise.hpp"
+#include "../../../device/math.hpp"
+#include "../../../device/rows/row_kernel.hpp"
+#include "../options.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+/// What turns one row's logits into their gradient: exp(z - shift) * per_exp - per_class - [j = label] * at_label.
+struct gradient_terms {
+  index_t label;
+  bool is_ignored;
+  float shift, per_exp, per_class, at_label;
+};
+
+struct cross_entropy_rule {
+  index_t classes;
+  index_t ignore_index;
+  float smoothing, z_loss, cap, inverse_cap, per_class;
+  std::uint32_t* fault_word;
+
+  FUSEDOPS_HOST_DEVICE cross_entropy_rule(const cross_entropy_options& options, index_t cols, std::uint32_t* faults)
+      : classes(options.vocab_size > 0 ? options.vocab_size : cols),
+        ignore_index(options.ignore_index),
+        smoothing(options.label_smoothing),
+        z_loss(options.z_loss),
+        cap(options.soft_cap),
+        inverse_cap(cap > 0 ? 1 / cap : 0),
+        per_class(classes > 0 ? 1 / static_cast<float>(classes) : 0),
+        fault_word(faults) {}
+
+  FUSEDOPS_DEVICE bool is_bad(index_t label) const { return label != ignore_index && (label < 0 || label >= classes); }
+
+  FUSEDOPS_DEVICE void report_if_bad(index_t label) const {
+    if (is_bad(label) && fault_word != nullptr) atomic_or(fault_word, fault::label_out_of_range);
+  }
+
+  template <int Size>
+  FUSEDOPS_DEVICE void apply_cap(floats<Size>& z) const {
+    if (cap == 0) return;
+    FUSEDOPS_UNROLL
+    for (int i = 0; i < Size; ++i) z[i] = cap * fast_tanh(z[i] * inverse_cap);
+  }
+
+  /// `probability` is that of a logit equal to `shift`. A bad label makes the row's gradient NaN.
+  FUSEDOPS_DEVICE gradient_terms terms_for(index_t label, float upstream, float logsumexp, float shift,
+                                           float probability) const {
+    const float scale = is_bad(label) ? not_a_number() : upstream;
+    const float z_factor = z_loss > 0 ? multiply_add(2 * z_loss, logsumexp, 1) : 1;
+    return {label,
+            label == ignore_index,
+            shift,
+            scale * z_factor * probability,
+            scale * smoothing * per_class,
+            scale * (1 - smoothing)};
+  }
+
+  template <int Size>
+  FUSEDOPS_DEVICE floats<Size> gradient(const gradient_terms& row, index_t col, floats<Size> z) const {
+    apply_cap(z);
+    floats<Size> result;
+    FUSEDOPS_UNROLL
+    for (int i = 0; i < Size; ++i) result[i] = multiply_add(fast_exp(z[i] - row.shift), row.per_exp, -row.per_class);
+    if (holds<Size>(col, row.label)) {
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < Size; ++i) result[i] -= i == static_cast<int>(row.label - col) ? row.at_label : 0;
+    }
+    if (cap > 0) {
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < Size; ++i) result[i] *= multiply_add(-z[i] * inverse_cap, z[i] * inverse_cap, 1);
+    }
+    // Selected, not multiplied by zero: padding and ignored rows may hold NaN.
+    if (row.is_ignored || col + Size > classes) fill_from(result, row.is_ignored ? 0 : classes_from<Size>(col), 0);
+    return result;
+  }
+
+  template <int Size>
+  FUSEDOPS_DEVICE static bool holds(index_t col, index_t label) {
+    return static_cast<std::uint64_t>(label) - static_cast<std::uint64_t>(col) < Size;
+  }
+
+  template <int Size>
+  FUSEDOPS_DEVICE int classes_from(index_t col) const {
+    return static_cast<int>(clamped<index_t>(classes - col, 0, Size));
+  }
+};
+
+struct row_loss {
+  float loss, logsumexp;
+};
+
+/// `Output` is `none_t` for the loss alone. Every thread of the team gets the result.
+template <class Row, class Output>
+FUSEDOPS_DEVICE row_loss cross_entropy_of_row(Row& row, device::team& team, const cross_entropy_rule& rule,
+                                              index_t label, [[maybe_unused]] float upstream,
+                                              [[maybe_unused]] const Output& dlogits) {
+  constexpr int size = Row::pack_size;
+  enum : std::uint8_t { top, exp_sum, logit_sum, label_logit };
+  // The maximum starts finite, so that logits of -inf give exp(-inf), and never -inf minus -inf.
+  const floats<4> empty{{-FLT_MAX, 0, 0, 0}};
+  floats<4> own = empty;
+
+  row.first_pass([&](const auto& at, floats<size> z) {
+    rule.apply_cap(z);
+    const bool has_padding = at.col + size > rule.classes;
+    if (rule.smoothing > 0) {
+      if (has_padding) fill_from(z, rule.classes_from<size>(at.col), 0);
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < size; ++i) own[logit_sum] += z[i];
+    }
+    if (has_padding || rule.holds<size>(at.col, label)) {
+      fill_from(z, rule.classes_from<size>(at.col), -infinity());
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < size; ++i) own[label_logit] = at.col + i == label ? z[i] : own[label_logit];
+    }
+    float new_top = own[top];
+    FUSEDOPS_UNROLL
+    for (int i = 0; i < size; ++i) new_top = fmaxf(new_top, z[i]);  // drops NaN, which still reaches the sum
+    float sum = 0;
+    FUSEDOPS_UNROLL
+    for (int i = 0; i < size; ++i) sum += fast_exp(z[i] - new_top);
+    own[exp_sum] = multiply_add(own[exp_sum], fast_exp(own[top] - new_top), sum);
+    own[top] = new_top;
+  });
+
+  const floats<4> all = team.reduce(own, empty, [](const floats<4>& a, const floats<4>& b) {
+    const bool a_leads = a[top] > b[top];
+    const float lead = a_leads ? a[top] : b[top];
+    const float rescale = fast_exp((a_leads ? b[top] : a[top]) - lead);
+    return floats<4>{{lead, multiply_add(a_leads ? b[exp_sum] : a[exp_sum], rescale, a_leads ? a[exp_sum] : b[exp_sum]),
+                      a[logit_sum] + b[logit_sum], a[label_logit] + b[label_logit]}};
+  });
+
+  const float log_sum = logf(all[exp_sum]);
+  const float logsumexp = all[top] + log_sum;
+  if constexpr (!std::is_same_v<Output, none_t>) {
+    const gradient_terms terms = rule.terms_for(label, upstream, logsumexp, all[top], fast_reciprocal(all[exp_sum]));
+    row.output_pass([&](const auto& at, const floats<size>& z) { dlogits.store(at, rule.gradient(terms, at.col, z)); });
+  }
+
+  // Relative to the maximum, so that a large common offset in the logits cancels exactly.
+  float loss = multiply_add(1 - rule.smoothing, all[top] - all[label_logit], log_sum);
+  if (rule.smoothing > 0) loss = multiply_add(rule.smoothing, all[top] - all[logit_sum] * rule.per_class, loss);
+  if (rule.z_loss > 0) loss = multiply_add(rule.z_loss * logsumexp, logsumexp, loss);
+  if (rule.is_bad(label)) loss = not_a_number();
+  return {label == rule.ignore_index ? 0 : loss, logsumexp};
+}
+
+/// The factor on every row's gradient. `counted_rows` is null unless the reduction is a mean.
+struct gradient_scale {
+  scalar factor;
+  const float* counted_rows;
+
+  FUSEDOPS_DEVICE float get() const {
+    return counted_rows == nullptr ? factor.get() : divide(factor.get(), *counted_rows);
+  }
+};
+
+template <class Input, class Label, class Output>
+struct cross_entropy_forward {
+  static constexpr bool keeps_row = !std::is_same_v<Output, none_t>;
+
+  Input input;
+  const Label* labels;
+  Output dlogits;
+  float* row_losses;
+  float* logsumexp;
+  cross_entropy_rule rule;
+  gradient_scale scale;
+
+  template <class Row>
+  FUSEDOPS_DEVICE void operator()(Row& row, device::team& team) const {
+    const index_t index = row.walk().row();
+    const index_t label = row.walk().exists() ? static_cast<index_t>(labels[index]) : rule.ignore_index;
+    const row_loss result = cross_entropy_of_row(row, team, rule, label, keeps_row ? scale.get() : 0, dlogits);
+    if (!team.is_leader() || !row.walk().exists()) return;
+    row_losses[index] = result.loss;
+    if (logsumexp != nullptr) logsumexp[index] = result.logsumexp;
+    rule.report_if_bad(label);
+  }
+};
+
+template <class Input, class Label, class Output>
+struct cross_entropy_gradient {
+  static constexpr int pack_size = input_pack_size<Input>;
+
+  Input logits;
+  const Label* labels;
+  const float* logsumexp;
+  vector_view<const float> dloss;  ///< one value, or one for each row
+  Output dlogits;
+  cross_entropy_rule rule;
+  gradient_scale scale;
+
+  template <class Site>
+  FUSEDOPS_DEVICE void operator()(const Site& at) const {
+    const auto loaded = logits.load(at);
+    const index_t row = at.count > 0 ? at.row : 0;
+    const auto label = static_cast<index_t>(labels[row]);
+    const float upstream = dloss.data[dloss.size == 1 ? 0 : row] * scale.get();
+    const gradient_terms terms = rule.terms_for(label, upstream, logsumexp[row], logsumexp[row], 1);
+    dlogits.store(at, rule.gradient(terms, at.col, finish_load(logits, at, loaded)));
+    if (at.col == 0) rule.report_if_bad(label);
+  }
+};
+
+/// One row from inside a user's kernel, with the label in hand.
+template <class Input, class Output>
+struct cross_entropy_of_one {
+  Input input;
+  Output dlogits;
+  index_t label;
+  const cross_entropy_options& options;
+
+  template <class Row>
+  FUSEDOPS_DEVICE float operator()(Row& row, device::team& team) const {
+    const cross_entropy_rule rule(options, input.shape().cols, nullptr);
+    const row_loss result = cross_entropy_of_row(row, team, rule, label, options.grad_scale.get(), dlogits);
+    if (options.logsumexp.data != nullptr && team.is_leader() && row.walk().exists()) {
+      options.logsumexp.data[row.walk().row()] = result.logsumexp;
+    }
+    return result.loss;
+  }
+};
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE

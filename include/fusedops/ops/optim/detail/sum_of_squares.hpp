@@ -1,0 +1,53 @@
+// norm = sqrt(sum of x^2). A block leaves the sum of one chunk, and the chunks' sums are then added in order.
+#pragma once
+
+#include "../../../device/math.hpp"
+#include "../../../device/tensor_list/list_kernel.hpp"
+#include "../../../device/total.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+template <class T>
+struct chunk_squares {
+  static constexpr int piece_size = list_chunk;
+  static constexpr int size = pack_size_for<T>();
+
+  tensor_list<T> tensors;
+  float* chunk_sums;
+
+  FUSEDOPS_DEVICE void operator()(const list_piece& piece) const {
+    const matrix_view<T> x = piece.of(tensors);
+    float sum = 0;
+    piece.for_each_pack<size, piece_size / (size * list_threads)>(
+        [&](const auto& at) {
+          const floats<size> values = to_floats(load_pack(x, at));
+          FUSEDOPS_UNROLL
+          for (int i = 0; i < size; ++i) sum = multiply_add(values[i], values[i], sum);
+        },
+        x);
+    device::team team = device::team::of_block(*device::shared<device::team_scratch>(0));
+    sum = team.sum(sum);
+    if (team.is_leader()) chunk_sums[piece.block] = sum;
+  }
+};
+
+struct root_of_chunks {
+  const float* chunk_sums;
+  float* norm;
+
+  FUSEDOPS_DEVICE float term(index_t chunk) const { return chunk_sums[chunk]; }
+  FUSEDOPS_DEVICE void finish(float sum) const { *norm = sqrtf(sum); }
+};
+
+struct l2_norm_plan {
+  workspace_layout workspace;
+  std::size_t chunk_sums;
+  std::size_t partials;
+
+  explicit l2_norm_plan(const list_table& table)
+      : chunk_sums(workspace.add<float>(table.chunks)), partials(workspace.add<float>(total_scratch(table.chunks))) {}
+};
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE
