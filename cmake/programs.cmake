@@ -1,0 +1,43 @@
+# How the project's own programs are compiled. Their sources are .cpp files, whatever FUSEDOPS_BACKEND is.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+if(FUSEDOPS_BACKEND STREQUAL "host")
+  set(FUSEDOPS_LANGUAGE CXX)
+elseif(FUSEDOPS_BACKEND STREQUAL "cuda")
+  set(FUSEDOPS_LANGUAGE CUDA)
+  if(NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "CUDA targets")
+  endif()
+elseif(FUSEDOPS_BACKEND STREQUAL "hip")
+  set(FUSEDOPS_LANGUAGE HIP)
+  set(CMAKE_HIP_ARCHITECTURES gfx942 CACHE STRING "HIP targets")
+else()
+  message(FATAL_ERROR "FUSEDOPS_BACKEND is '${FUSEDOPS_BACKEND}'; it must be host, cuda or hip")
+endif()
+enable_language(${FUSEDOPS_LANGUAGE})
+
+foreach(language CXX ${FUSEDOPS_LANGUAGE})
+  set(CMAKE_${language}_STANDARD 17)
+  set(CMAKE_${language}_STANDARD_REQUIRED ON)
+  set(CMAKE_${language}_EXTENSIONS OFF)
+endforeach()
+
+find_package(Threads REQUIRED)
+
+add_library(fusedops_warnings INTERFACE)
+target_compile_options(fusedops_warnings INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX,HIP>:-Wall;-Wextra;-Werror>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
+
+# fusedops_add_program(<name> <sources...>): an executable for the chosen back end, with warnings as errors.
+function(fusedops_add_program name)
+  add_executable(${name} ${ARGN})
+  set(sources ${ARGN})
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  set_source_files_properties(${sources} PROPERTIES LANGUAGE ${FUSEDOPS_LANGUAGE})
+  target_link_libraries(${name} PRIVATE
+    $<IF:$<STREQUAL:${FUSEDOPS_BACKEND},host>,fusedops::host,fusedops::fusedops> fusedops_warnings Threads::Threads)
+endfunction()

@@ -1,0 +1,88 @@
+# Every *_test.cpp is a program of its own, and a CTest test under each label that applies to it:
+#   suites               all cases but the huge ones
+#   huge                 the doctest suite "huge"
+#   memcheck, racecheck  small cases under compute-sanitizer
+#   fast-math            the norm and loss suites, compiled with --use_fast_math by the target fast_math_suites
+
+find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
+
+# Plain C++ on every back end: nvcc takes several times as long over it.
+add_library(test_main OBJECT main.cpp)
+target_include_directories(test_main PUBLIC .)
+target_include_directories(test_main SYSTEM PUBLIC "${DOCTEST_INCLUDE_DIR}")
+target_compile_options(test_main PRIVATE -O0)
+target_link_libraries(test_main PRIVATE fusedops_warnings)
+
+function(add_suite_program program source)
+  fusedops_add_program(${program} ${source})
+  target_link_libraries(${program} PRIVATE test_main)
+endfunction()
+
+# add_labelled_test(<label> <name> <seconds> <command...>)
+function(add_labelled_test label name seconds)
+  add_test(NAME ${label}/${name} COMMAND ${ARGN})
+  set_tests_properties(${label}/${name} PROPERTIES LABELS ${label} TIMEOUT ${seconds})
+endfunction()
+
+function(add_huge_test name program source)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(STRINGS ${source} huge_cases REGEX "\"huge\"")
+  if(huge_cases)
+    add_labelled_test(huge ${name} 1800 ${program} --test-suite=huge)
+    # Two at once may not fit in memory.
+    set_tests_properties(huge/${name} PROPERTIES RESOURCE_LOCK memory)
+  endif()
+endfunction()
+
+function(add_sanitizer_tests name program)
+  foreach(tool memcheck racecheck)
+    # The tests of bad arguments provoke API errors on purpose.
+    add_labelled_test(${tool} ${name} 300 "${COMPUTE_SANITIZER}" --tool ${tool} --error-exitcode 1
+      --report-api-errors no $<TARGET_FILE:${program}> --test-suite-exclude=huge)
+    set_tests_properties(${tool}/${name} PROPERTIES ENVIRONMENT FUSEDOPS_TEST_SMALL=1)
+  endforeach()
+endfunction()
+
+function(add_fast_math_test name program source)
+  add_suite_program(${program} ${source})
+  set_target_properties(${program} PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_compile_options(${program} PRIVATE --use_fast_math)
+  add_dependencies(fast_math_suites ${program})
+  add_labelled_test(fast-math ${name} 600 ${program} --test-suite-exclude=huge)
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  core/*_test.cpp arch/*_test.cpp device/*_test.cpp ops/*_test.cpp)
+if(FUSEDOPS_BACKEND STREQUAL "host")
+  list(FILTER sources EXCLUDE REGEX "_gpu_test\\.cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "_host_test\\.cpp$")
+endif()
+
+if(FUSEDOPS_BACKEND STREQUAL "cuda")
+  add_custom_target(fast_math_suites)
+  set(COMPUTE_SANITIZER "$ENV{COMPUTE_SANITIZER}")
+  if(NOT COMPUTE_SANITIZER)
+    set(COMPUTE_SANITIZER compute-sanitizer)
+  endif()
+endif()
+
+foreach(source ${sources})
+  string(REGEX REPLACE "_test\\.cpp$" "" name ${source})
+  string(MAKE_C_IDENTIFIER ${name}_test program)
+  add_suite_program(${program} ${source})
+  add_labelled_test(suites ${name} 600 ${program} --test-suite-exclude=huge)
+  add_huge_test(${name} ${program} ${source})
+  if(FUSEDOPS_BACKEND STREQUAL "cuda")
+    if(NOT name MATCHES "^core/")
+      add_sanitizer_tests(${name} ${program})
+    endif()
+    if(name MATCHES "^ops/(norm|loss)/")
+      add_fast_math_test(${name} ${program}_fast_math ${source})
+    endif()
+  endif()
+endforeach()
+
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/examples/CMakeLists.txt")
+  add_subdirectory(examples)
+endif()
