@@ -2,7 +2,7 @@
 #   suites               all cases but the huge ones
 #   huge                 the doctest suite "huge"
 #   memcheck, racecheck  small cases under compute-sanitizer
-#   fast-math            the norm and loss suites, compiled with --use_fast_math by the target fast_math_suites
+#   fast-math            the norm and loss suites, compiled with --use_fast_math by the target fast_math_programs
 
 find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
 
@@ -47,7 +47,7 @@ function(add_fast_math_test name program source)
   add_suite_program(${program} ${source})
   set_target_properties(${program} PROPERTIES EXCLUDE_FROM_ALL ON)
   target_compile_options(${program} PRIVATE --use_fast_math)
-  add_dependencies(fast_math_suites ${program})
+  add_dependencies(fast_math_programs ${program})
   add_labelled_test(fast-math ${name} 600 ${program} --test-suite-exclude=huge)
 endfunction()
 
@@ -59,8 +59,9 @@ else()
   list(FILTER sources EXCLUDE REGEX "_host_test\\.cpp$")
 endif()
 
+add_custom_target(suite_programs)
 if(FUSEDOPS_BACKEND STREQUAL "cuda")
-  add_custom_target(fast_math_suites)
+  add_custom_target(fast_math_programs)
   set(COMPUTE_SANITIZER "$ENV{COMPUTE_SANITIZER}")
   if(NOT COMPUTE_SANITIZER)
     set(COMPUTE_SANITIZER compute-sanitizer)
@@ -71,6 +72,7 @@ foreach(source ${sources})
   string(REGEX REPLACE "_test\\.cpp$" "" name ${source})
   string(MAKE_C_IDENTIFIER ${name}_test program)
   add_suite_program(${program} ${source})
+  add_dependencies(suite_programs ${program})
   add_labelled_test(suites ${name} 600 ${program} --test-suite-exclude=huge)
   add_huge_test(${name} ${program} ${source})
   if(FUSEDOPS_BACKEND STREQUAL "cuda")

@@ -1,0 +1,26 @@
+// The files in this folder instantiate every op, to be compiled for every target but never run. Their dtypes and
+// fusions are spread over the calls, with the forms that need the most registers among them.
+#pragma once
+
+#include <cstdint>
+#include <fusedops/arch/context.hpp>
+
+namespace fo = fusedops;
+
+/// A kernel's symbol holds its architecture type, so a type per call tells which call compiled which kernels.
+template <class Name>
+struct named : fo::arch::native {};
+
+/// The end of `Name` tells target_test.py what to expect:
+///   _single   exactly one kernel
+///   _reduces  no wide stores, because the output is a few numbers
+template <class Name>
+using context = fo::basic_context<named<Name>>;
+
+template <class T>
+using matrix = fo::matrix_view<T>;
+template <class T>
+using vector = fo::vector_view<T>;
+
+using fo::bf16;
+using fo::f16;

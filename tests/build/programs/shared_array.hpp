@@ -1,0 +1,24 @@
+// A few floats that both the CPU and the kernels can reach, on the host and CUDA back ends.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+
+/// Never freed: these programs exit at once.
+static inline float* shared_array(int count, float value) {
+  const std::size_t bytes = static_cast<std::size_t>(count) * sizeof(float);
+  void* memory = nullptr;
+#if defined(__CUDACC__)
+  if (cudaMallocHost(&memory, bytes) != cudaSuccess) std::abort();
+#else
+  memory = std::malloc(bytes);
+#endif
+  std::fill_n(static_cast<float*>(memory), count, value);
+  return static_cast<float*>(memory);
+}
+
+static inline void wait_for_kernels() {
+#if defined(__CUDACC__)
+  if (cudaDeviceSynchronize() != cudaSuccess) std::abort();
+#endif
+}

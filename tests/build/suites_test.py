@@ -1,0 +1,30 @@
+"""suites_test.py BACKEND: the test suites and examples are valid GPU code, on a machine that cannot run them."""
+
+import sys
+from pathlib import Path
+
+from toolchains import CXX, ROOT, expect, run, syntax_checker
+
+TESTS = ROOT / "tests"
+
+
+def link_doctest_here() -> None:
+    """The assembled HIP compiler has system headers of its own, and must see no others but doctest."""
+    dependencies = run(CXX, "-x", "c++", "-M", "-include", "doctest/doctest.h", "/dev/null").split()
+    link = Path("doctest")
+    link.unlink(missing_ok=True)
+    link.symlink_to(next(Path(path).parent for path in dependencies if path.endswith("/doctest.h")))
+
+
+def main(backend: str) -> None:
+    link_doctest_here()
+    # core/ has no kernels, so compiling it again would tell nothing new.
+    suites = [source for layer in ("arch", "device", "ops") for source in (TESTS / layer).rglob("*_test.cpp")]
+    expect(suites, "there are no suites")
+    for source in sorted([*suites, *(ROOT / "examples").rglob("*.cpp")]):
+        if not source.name.endswith("_host_test.cpp"):
+            run(*syntax_checker(backend), "-I", TESTS, "-isystem", ".", source)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

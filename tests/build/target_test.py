@@ -1,0 +1,61 @@
+"""target_test.py TARGET: every op compiles and links for one GPU target, into a few kernels that stay in registers."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernel_reports import CUDA_REPORT, HIP_REPORT, Kernel, cuda_kernels, hip_kernels, hip_machine_code
+from toolchains import compiler, expect_none, op_calls, run, write_source
+
+MOST_KERNELS_PER_CALL = 6
+
+# The skeletons that move whole tensors.
+STREAMING = re.compile(r"(row|sweep|elementwise|list)_kernel<")
+
+
+def scratch_problems(kernels: list[Kernel]) -> Iterator[str]:
+    for kernel in kernels:
+        if kernel.scratch or kernel.spills:
+            yield f"{kernel.call}: scratch {kernel.scratch}, spills {kernel.spills} in {kernel.name}"
+
+
+def count_problems(kernels: list[Kernel]) -> Iterator[str]:
+    counts = Counter(kernel.call for kernel in kernels)
+    for source in op_calls():
+        for call in re.findall(r"context<struct (\w+)>", source.read_text()):
+            most = 1 if call.endswith("_single") else MOST_KERNELS_PER_CALL
+            if not 1 <= counts[call] <= most:
+                yield f"{call}: {counts[call]} kernels, but 1 to {most} are allowed"
+
+
+def access_problems(kernels: list[Kernel], machine_code: dict[str, str]) -> Iterator[str]:
+    """No AMD GPU runs the benchmarks, so this is what notices when a pack falls apart into narrow accesses."""
+    for kernel in kernels:
+        if STREAMING.match(kernel.name):
+            for access in ["load"] if kernel.call.endswith("_reduces") else ["load", "store"]:
+                # A pointer that is read from a table has no known address space, and takes the flat form.
+                if not re.search(rf"(global|flat)_{access}_(dwordx4|b128)", machine_code[kernel.symbol]):
+                    yield f"{kernel.call}: no 16-byte global {access} in {kernel.name}"
+
+
+def main(target: str) -> None:
+    # One file, because the vendors' headers take longer to read than most ops take to compile.
+    source = write_source("all_calls.cpp", [*op_calls()], "int main() {}\n")
+    program = Path("all_calls")
+    if target.startswith("sm_"):
+        # nvcc adds no libcuda, so a link that succeeds does not need it.
+        code = f"-gencode=arch={target.replace('sm', 'compute')},code={target}"
+        kernels = cuda_kernels(run(*compiler("cuda"), code, CUDA_REPORT, source, "-o", program))
+        problems = []
+    else:
+        flags = [f"--offload-arch={target}", "-Xarch_device", "-O3", "-Xarch_host", "-O0", HIP_REPORT]
+        kernels = hip_kernels(run(*compiler("hip"), *flags, source, "-lamdhip64", "-o", program))
+        problems = [*access_problems(kernels, hip_machine_code(program, target))]
+    Path("registers.txt").write_text("".join(f"{k.registers:4} {k.call}: {k.name}\n" for k in kernels))
+    expect_none([*problems, *scratch_problems(kernels), *count_problems(kernels)])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
