@@ -1,0 +1,160 @@
+// Trains a byte-level language model with fusedops. docs/trainer.md describes it; model.hpp is the place to go next.
+#include <algorithm>
+#include <chrono>
+#include <cinttypes>
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+#include <optional>
+
+#include "model.hpp"
+#include "optimizer.hpp"
+#include "options.hpp"
+#include "sample.hpp"
+#include "text.hpp"
+#include "trace.hpp"
+
+namespace trainer {
+
+/// Keeps each step's loss on the device, so that the host waits only when it reports.
+struct record_loss {
+  const float* loss;
+  const std::int64_t* step;
+  float* history;
+
+  FUSEDOPS_DEVICE void operator()(index_t /*index*/) const { history[*step] = *loss; }
+};
+
+namespace {
+
+using steady_clock = std::chrono::steady_clock;
+
+constexpr index_t reports_per_run = 20;
+constexpr index_t most_steps_per_report = 1000;
+
+double mean_training_loss(const std::vector<float>& losses, index_t steps_before) {
+  double total = 0;
+  index_t step = steps_before;
+  for (const float loss : losses) {
+    ++step;
+    if (!std::isfinite(loss)) fail("the loss is not finite at step ", step, "; try a lower --lr");
+    total += static_cast<double>(loss);
+  }
+  return total / static_cast<double>(losses.size());
+}
+
+/// `rows` and `loss` are scratch.
+double validate(const device& dev, const model& net, const dataset& data, const batch& rows,
+                fo::vector_view<float> loss) {
+  double total = 0;
+  for (index_t first = 0; first < data.validation_rows(); first += rows.labels.size) {
+    const batch part = rows.first(std::min(rows.labels.size, data.validation_rows() - first));
+    data.take_validation_batch(first, part);
+    net.evaluate(part, loss);
+    total += static_cast<double>(dev.download(loss).front()) * static_cast<double>(part.labels.size);
+  }
+  if (!std::isfinite(total)) fail("the validation loss is not finite; try a lower --lr");
+  return total / static_cast<double>(data.validation_rows());
+}
+
+void train(device& dev, const model& net, const dataset& data, const options& chosen) {
+  const optimizer adamw(dev, net.parameters(), chosen);
+  const batch rows(dev, chosen.batch, chosen.window);
+  const fo::vector_view<float> loss = dev.zeros<float>(1);
+  const fo::vector_view<float> history = dev.zeros<float>(chosen.steps);
+  std::optional<trace> tracer;
+  if (!chosen.trace_folder.empty()) tracer.emplace(chosen, net.parameters().download());
+
+  // Every step makes the same calls with the same arguments: whatever changes is in device memory.
+  runtime::work take_step = [&] {
+    data.draw_training_batch(adamw.step(), rows);
+    net.forward_and_backward(rows, loss);
+    dev.for_each("record_loss", 1, record_loss{loss.data, adamw.step(), history.data});
+    adamw.update();
+  };
+
+  const index_t steps_per_report = std::clamp<index_t>(chosen.steps / reports_per_run, 1, most_steps_per_report);
+  double best_loss = HUGE_VAL;
+  index_t best_step = 0;
+  for (index_t done = 0; done < chosen.steps;) {
+    const index_t steps = std::min(steps_per_report, chosen.steps - done);
+    const auto start = steady_clock::now();
+    for (index_t step = done; step < done + steps; ++step) {
+      // The first step runs outside the graph, so that libraries have loaded their kernels before the capture.
+      if (step == 1 && chosen.use_graph) take_step = runtime::capture(dev.ctx().stream(), take_step);
+      take_step();
+      if (tracer && step < trace::steps) tracer->add_step(dev, rows, loss);
+    }
+    const std::vector<float> losses = dev.download(slice(history, done, steps));
+    const std::chrono::duration<double> elapsed = steady_clock::now() - start;
+
+    dev.check_faults();
+    const double training_loss = mean_training_loss(losses, done);
+    const double validation_loss = validate(dev, net, data, rows, loss);
+    done += steps;
+    if (validation_loss < best_loss) {
+      best_loss = validation_loss;
+      best_step = done;
+    }
+    std::printf("step %5" PRId64 "/%" PRId64 "   loss %.4f   validation %.4f   %9.0f tokens/s\n", done, chosen.steps,
+                training_loss, validation_loss, static_cast<double>(steps * chosen.batch) / elapsed.count());
+    std::fflush(stdout);
+  }
+  std::printf("\nBest validation loss: %.4f nats per byte, at step %" PRId64 "\n", best_loss, best_step);
+}
+
+/// FNV-1a over 32-bit words.
+std::uint64_t checksum(const std::vector<float>& weights) {
+  std::uint64_t hash = 0xCBF29CE484222325U;
+  for (const float weight : weights) {
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, &weight, sizeof(bits));
+    hash = (hash ^ bits) * 0x100000001B3U;
+  }
+  return hash;
+}
+
+void run(const options& chosen) {
+  const std::vector<token> text = read_text(chosen.text_file);
+  device dev;
+  const dataset data(dev, text, chosen.validation_bytes, chosen.seed);
+  const model net(dev, chosen);
+
+  std::printf("Device: %s%s\n", runtime::device_name().c_str(),
+              runtime::is_gpu && chosen.use_graph ? ", each step one replayed graph" : "");
+  std::printf("Text:   %s; %" PRId64 " bytes train, %" PRId64 " validate\n", chosen.text_file.c_str(),
+              data.training_bytes(), data.validation_rows());
+  std::printf("Model:  %" PRId64 " weights; window %" PRId64 ", width %" PRId64 ", hidden %" PRId64 ", %" PRId64
+              " blocks, batch %" PRId64 "\n\n",
+              net.parameters().elements(), chosen.window, chosen.width, chosen.hidden, chosen.blocks, chosen.batch);
+  std::fflush(stdout);
+
+  train(dev, net, data, chosen);
+
+  std::printf("Checksum of the final weights: %016" PRIx64 "\n", checksum(net.parameters().download()));
+  if (chosen.sample_bytes > 0) {
+    const std::vector<token> opening(text.begin(), text.begin() + chosen.window);
+    std::printf("\nSample:\n%s\n", write_sample(dev, net, opening, chosen).c_str());
+  }
+}
+
+}  // namespace
+}  // namespace trainer
+
+int main(int argc, char** argv) {
+  try {
+    const trainer::options defaults = trainer::runtime::is_gpu ? trainer::options{} : trainer::cpu_defaults();
+    const trainer::options chosen = trainer::parse_options({argc, argv}, defaults);
+    if (chosen.wants_help) {
+      std::printf("usage: trainer TEXT_FILE [flags]\n%s", trainer::flags_help);
+    } else {
+      trainer::run(chosen);
+    }
+    return 0;
+  } catch (const std::bad_alloc&) {
+    std::fputs("trainer: out of memory; try a smaller model, batch or text\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "trainer: %s\n", error.what());
+  }
+  return 1;
+}
