@@ -52,7 +52,7 @@ template <class Kernel>
 inline constexpr int max_threads_of<Kernel, std::void_t<decltype(Kernel::max_threads)>> = Kernel::max_threads;
 
 template <class Kernel, class = void>
-inline constexpr int min_blocks_of = 1;
+inline constexpr int min_blocks_of = 0;  // leaves it to the compiler
 template <class Kernel>
 inline constexpr int min_blocks_of<Kernel, std::void_t<decltype(Kernel::min_blocks)>> = Kernel::min_blocks;
 

@@ -47,12 +47,23 @@
 #define FUSEDOPS_ABI \
   FUSEDOPS_EXPAND_ABI(FUSEDOPS_VERSION_MAJOR, FUSEDOPS_VERSION_MINOR, FUSEDOPS_VERSION_PATCH, FUSEDOPS_BACKEND)
 
+// nvcc warns of a hidden function whose template arguments come from a user's anonymous namespace.
+#if defined(__NVCC__)
+#define FUSEDOPS_PUSH_WARNINGS _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 1407")
+#define FUSEDOPS_POP_WARNINGS _Pragma("nv_diagnostic pop")
+#else
+#define FUSEDOPS_PUSH_WARNINGS
+#define FUSEDOPS_POP_WARNINGS
+#endif
+
 #define FUSEDOPS_BEGIN_NAMESPACE \
+  FUSEDOPS_PUSH_WARNINGS         \
   namespace FUSEDOPS_NAMESPACE { \
   inline namespace FUSEDOPS_ABI {
 #define FUSEDOPS_END_NAMESPACE \
   }                            \
-  }
+  }                            \
+  FUSEDOPS_POP_WARNINGS
 // XP
 #ifndef XP_PREFETCH
 #define XP_PREFETCH 128
@@ -67,7 +78,7 @@
 #define XP_MAXT 512
 #endif
 #ifndef XP_MINB
-#define XP_MINB 2
+#define XP_MINB 0
 #endif
 #ifndef XP_SLOTS
 #define XP_SLOTS 4
@@ -80,4 +91,7 @@
 #endif
 #ifndef XP_PIECE
 #define XP_PIECE 2048
+#endif
+#ifndef XP_PIN
+#define XP_PIN 1
 #endif

@@ -23,26 +23,26 @@ FUSEDOPS_HOST_DEVICE extents shape_of(matrix_view<T> view) {
 struct row_slice {
   index_t row;
   index_t first_col;
-  index_t last_col;
+  int cols;
   int lane;
   int lanes;
 };
 
 template <class T>
 FUSEDOPS_DEVICE void prefetch_slice(const matrix_view<T>& view, const row_slice& slice) {
+  const T* first = view.data + slice.row * view.stride + slice.first_col;
 #if XP_PREFETCH == 1000
-  if (slice.lane == 0 && slice.last_col > slice.first_col) {
-    const auto a = round_up(address_of(view.data + slice.row * view.stride + slice.first_col), 16);
-    const auto b = address_of(view.data + slice.row * view.stride + slice.last_col) / 16 * 16;
+  if (slice.lane == 0 && slice.cols > 0) {
+    const auto a = round_up(address_of(first), 16);
+    const auto b = address_of(first + slice.cols) / 16 * 16;
     if (b > a) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(a), "r"(unsigned(b - a)));
   }
 #elif XP_PREFETCH > 0
   constexpr int line = XP_PREFETCH / bytes_of<T>;
   FUSEDOPS_NO_UNROLL
-  for (index_t col = slice.first_col + index_t{slice.lane} * line; col < slice.last_col;
-       col += index_t{slice.lanes} * line) {
-    prefetch(view.data + slice.row * view.stride + col);
-  }
+  for (int col = slice.lane * line; col < slice.cols; col += slice.lanes * line) prefetch(first + col);
+#else
+  (void)first;
 #endif
 }
 

@@ -49,36 +49,48 @@ FUSEDOPS_DEVICE void clear_from(pack<T, Size>& stored, int count) {
   }
 }
 
-}  // namespace detail
+/// The aligned kernels are the ones where repeating this for every pack would show.
+template <bool Aligned, class T>
+FUSEDOPS_DEVICE T* row_start(const matrix_view<T>& view, index_t row) {
+  return Aligned ? global_row(view.data, row, view.stride) : view.data + row * view.stride;
+}
 
-/// The pack of `view` at `at`. Elements that do not exist read as zero.
-template <class T, int Size, bool Aligned>
-FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const matrix_view<T>& view,
-                                                             const pack_site<Size, Aligned>& at) {
+template <int Size, class T, bool Aligned>
+FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_from_row(T* row, [[maybe_unused]] index_t cols,
+                                                                 const pack_site<Size, Aligned>& at) {
   using pack_type = pack<std::remove_const_t<T>, Size>;
   pack_type loaded{};
   if (at.count > 0) {
-    const T* from = view.data + at.row * view.stride + at.col;
+    const T* from = row + at.col;
     if constexpr (Aligned) {
-      loaded = detail::load_aligned<pack_type>(from);
+      loaded = load_aligned<pack_type>(from);
     } else {
-      const int shift = detail::shift_of<pack_type>(from);
-      const bool window_is_in_row = at.col > 0 && at.col + 2 * index_t{Size} <= view.cols;
+      const int shift = shift_of<pack_type>(from);
+      const bool window_is_in_row = at.col > 0 && at.col + 2 * index_t{Size} <= cols;
       if (shift == 0 ? at.count == Size : window_is_in_row) {
-        loaded = detail::load_shifted<pack_type>(reinterpret_cast<const char*>(from) - shift, shift);
+        loaded = load_shifted<pack_type>(reinterpret_cast<const char*>(from) - shift, shift);
       } else {
-        loaded = detail::load_elements<Size>(from, at.count);
+        loaded = load_elements<Size>(from, at.count);
       }
     }
   }
   return loaded;
 }
 
+}  // namespace detail
+
+/// The pack of `view` at `at`. Elements that do not exist read as zero.
+template <class T, int Size, bool Aligned>
+FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const matrix_view<T>& view,
+                                                             const pack_site<Size, Aligned>& at) {
+  return detail::load_from_row<Size>(detail::row_start<Aligned>(view, at.row), view.cols, at);
+}
+
 /// The pack of a per-column vector. A vector that is left out reads as zeros.
 template <class T, int Size, bool Aligned>
 FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const vector_view<T>& view, pack_site<Size, Aligned> at) {
   if (view.data == nullptr) at.count = 0;
-  return load_pack(detail::as_row(view), at);
+  return detail::load_from_row<Size>(view.data, view.size, at);
 }
 
 /// Stores the elements of `stored` that exist. Every lane of the wave must call it, those with no elements too.
@@ -88,10 +100,10 @@ FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const vector_view<T
 template <class T, int Size, bool Aligned>
 FUSEDOPS_DEVICE void store_pack(const matrix_view<T>& view, const pack_site<Size, Aligned>& at,
                                 const pack<T, Size>& stored) {
+  T* to = detail::row_start<Aligned>(view, at.row) + at.col;
   if constexpr (Aligned) {
-    if (at.count > 0) detail::store_aligned(view.data + at.row * view.stride + at.col, stored);
+    if (at.count > 0) detail::store_aligned(to, stored);
   } else {
-    T* to = view.data + (at.count > 0 ? at.row * view.stride + at.col : 0);
     const int shift = detail::shift_of<pack<T, Size>>(to);
     const pack<T, Size> span = detail::join_with_left(stored, shift);
     const bool is_whole = at.count == Size;

@@ -58,7 +58,12 @@ FUSEDOPS_DEVICE Pack cut_window(pack_window<Pack> window, int shift) {
   for (int step = chunk_words<Pack> / 2; step > 0; step /= 2) {
     const bool moves = (shift & (4 * step)) != 0;
     FUSEDOPS_UNROLL
-    for (int i = 0; i + step < window_words; ++i) window.word[i] = moves ? window.word[i + step] : window.word[i];
+    for (int i = 0; i + step < window_words; ++i) {
+      // Copies, because between two array elements clang selects the address, which is a run-time index again.
+      const std::uint32_t moved = window.word[i + step];
+      const std::uint32_t unmoved = window.word[i];
+      window.word[i] = moves ? moved : unmoved;
+    }
   }
   Pack cut;
   FUSEDOPS_UNROLL

@@ -164,9 +164,24 @@ FUSEDOPS_DEVICE float fast_sqrt(float x) {
 FUSEDOPS_DEVICE float fast_rsqrt(float x) { return rsqrtf(x); }
 FUSEDOPS_DEVICE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
 
-/// Hides where a value came from. Without it the compiler keeps a row's unpacked floats alive between passes, in twice
-/// the registers, to save unpacking them again.
-FUSEDOPS_DEVICE void make_opaque(std::uint32_t& word) { asm volatile("" : "+r"(word)); }
+/// Makes the compiler keep a value in a register, by hiding where it came from. Left alone it computes whatever follows
+/// from the thread index again at each use, and keeps a row's unpacked floats between passes, in twice the registers.
+template <class Word>
+FUSEDOPS_DEVICE Word kept(Word value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+/// `first + row * stride` in global memory, as one opaque value. The optimizer would otherwise fold each pack's column
+/// into the 64-bit product, and so repeat it for every pack.
+template <class T>
+FUSEDOPS_DEVICE T* global_row(T* first, index_t row, index_t stride) {
+  std::size_t address = 0;
+  asm("mad.lo.s64 %0, %1, %2, %3;"
+      : "=l"(address)
+      : "l"(row), "l"(stride * bytes_of<T>), "l"(__cvta_generic_to_global(first)));
+  return static_cast<T*>(__cvta_global_to_generic(address));
+}
 
 /// The low word of `high:low` shifted right by `bits` modulo 32.
 FUSEDOPS_DEVICE std::uint32_t funnel_shift(std::uint32_t low, std::uint32_t high, int bits) {

@@ -76,7 +76,15 @@ FUSEDOPS_DEVICE float fast_sqrt(float x) { return sqrtf(x); }
 FUSEDOPS_DEVICE float fast_rsqrt(float x) { return rsqrtf(x); }
 FUSEDOPS_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 
-FUSEDOPS_DEVICE void make_opaque(std::uint32_t& /*word*/) {}
+template <class T>
+FUSEDOPS_DEVICE T* global_row(T* first, index_t row, index_t stride) {
+  return first + row * stride;
+}
+
+template <class Word>
+FUSEDOPS_DEVICE Word kept(Word value) {
+  return value;
+}
 
 FUSEDOPS_DEVICE std::uint32_t funnel_shift(std::uint32_t low, std::uint32_t high, int bits) {
   return __builtin_amdgcn_alignbit(high, low, static_cast<std::uint32_t>(bits));

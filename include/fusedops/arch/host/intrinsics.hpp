@@ -107,7 +107,15 @@ inline float multiply_add(float a, float b, float c) {
   return static_cast<float>(static_cast<double>(a) * static_cast<double>(b) + static_cast<double>(c));
 }
 
-inline void make_opaque(std::uint32_t& /*word*/) {}
+template <class T>
+T* global_row(T* first, index_t row, index_t stride) {
+  return first + row * stride;
+}
+
+template <class Word>
+Word kept(Word value) {
+  return value;
+}
 
 inline std::uint32_t funnel_shift(std::uint32_t low, std::uint32_t high, int bits) {
   return static_cast<std::uint32_t>(((std::uint64_t{high} << 32) | low) >> (bits & 31));

@@ -25,29 +25,30 @@ class column_sums {
   /// `update(floats&)` adds to the running sums of the pack at `at`.
   template <class Site, class Update>
   FUSEDOPS_DEVICE void add(int sum, const Site& at, bool /*is_first_row*/, Update update) {
-    update(sums_[sum][at.slot]);
+    update(sums_[sum * Slots + at.slot]);
   }
 
   /// Writes the block's partial rows. Several teams are first added up through shared memory at `offset`.
   template <class Walk>
-  FUSEDOPS_DEVICE void finish(const row_layout& layout, Walk walk, int offset) const {
+  FUSEDOPS_DEVICE void finish(const row_layout& layout, Walk walk, int offset) {
     if (partials_.data == nullptr) return;
     walk.move_to(0, true);
-    FUSEDOPS_UNROLL
-    for (int sum = 0; sum < Count; ++sum) {
-      float* row = partials_.row(sum, own_row_);
+    // Each turn takes the first entry and moves the rest up: registers have no run-time index, and unrolling this
+    // loop would add a third to the kernel's compile time.
+    FUSEDOPS_NO_UNROLL
+    for (int entry = 0; entry < Count * Slots; ++entry) {
+      const auto at = walk.at(entry % Slots);
+      float* row = partials_.row(entry / Slots, own_row_);
+      const auto own = to_pack<float>(sums_[0]);
       FUSEDOPS_UNROLL
-      for (int slot = 0; slot < Slots; ++slot) {
-        const auto at = walk.at(slot);
-        const auto own = to_pack<float>(sums_[sum][slot]);
-        if (layout.rows_per_block() > 1) {
-          device::sync_block();
-          store_aligned(device::shared<floats<Size>>(offset + device::thread_index() * bytes_of<floats<Size>>), own);
-          device::sync_block();
-          add_teams(layout, offset, row, slot * layout.lanes * Size);
-        } else if (at.count > 0) {
-          store_aligned(row + at.col, own);
-        }
+      for (int i = 1; i < Count * Slots; ++i) sums_[i - 1] = sums_[i];
+      if (layout.rows_per_block() > 1) {
+        device::sync_block();
+        store_aligned(device::shared<floats<Size>>(offset + device::thread_index() * bytes_of<floats<Size>>), own);
+        device::sync_block();
+        add_teams(layout, offset, row, at.slot * layout.lanes * Size);
+      } else if (at.count > 0) {
+        store_aligned(row + at.col, own);
       }
     }
   }
@@ -67,7 +68,7 @@ class column_sums {
 
   const partial_sums& partials_;
   index_t own_row_;
-  floats<Size> sums_[Count][Slots] = {};
+  floats<Size> sums_[Count * Slots] = {};
 };
 
 /// For rows too wide for registers: the block, which is one team, keeps its sums in its partial rows.

@@ -1,7 +1,8 @@
 // Which thread has which pack of which row.
 //
-// A block's share of a row is contiguous. Thread `lane` of `lanes` has its packs `lane`, `lane + lanes`, and so on:
-// one for each "slot". A layout follows from the width alone, so a row's result never depends on the batch around it.
+// The lanes of a team that are in one wave form a "run", and a run's share of the row is contiguous. It takes one pack
+// for each of its lanes, then the next ones, and so on: each such step is a "slot". A layout follows from the width
+// alone, so a row's result never depends on the batch around it.
 #pragma once
 
 #include "../inputs_outputs.hpp"
@@ -43,10 +44,11 @@ inline row_layout lay_out_rows(extents shape, int pack_size, int wanted_lanes, i
   return layout;
 }
 
-/// A site that also knows which of the thread's packs it is.
+/// A site that also knows its number among the thread's packs, and among the row's.
 template <int Size, bool Aligned>
 struct slot_site : pack_site<Size, Aligned> {
   int slot;
+  int pack;  ///< col / Size
 };
 
 /// One thread's packs in one row.
@@ -56,12 +58,19 @@ class row_walk {
   using site = slot_site<Size, Aligned>;
 
   FUSEDOPS_DEVICE row_walk(const device::team& team, index_t cols, int packs, int slots)
-      : lane_(team.lane()),
-        lanes_(team.lanes()),
-        slots_(slots),
-        first_pack_(team.rank() * slots * team.lanes()),
-        end_pack_(smaller(first_pack_ + slots * team.lanes(), packs)),
-        cols_(cols) {}
+      : run_(smaller(team.lanes(), device::wave_size())), lane_(team.lane() & (device::wave_size() - 1)), cols_(cols) {
+    const int first_pack = (team.rank() * team.lanes() + team.lane() - lane_) * slots;
+    own_pack_ = first_pack + lane_;
+    run_packs_ = smaller(slots * run_, packs - first_pack);
+    own_limit_ = run_packs_ - lane_;
+  }
+
+  /// For kernels that loop.
+  FUSEDOPS_DEVICE void keep_in_registers() {
+    own_pack_ = kept(own_pack_);
+    run_packs_ = kept(run_packs_);
+    own_limit_ = kept(own_limit_);
+  }
 
   /// A thread whose row does not exist keeps walking, with no elements, to join its wave's shuffles.
   FUSEDOPS_DEVICE void move_to(index_t row, bool exists) {
@@ -71,35 +80,36 @@ class row_walk {
 
   FUSEDOPS_DEVICE index_t row() const { return row_; }
   FUSEDOPS_DEVICE bool exists() const { return exists_; }
-  FUSEDOPS_DEVICE int slots() const { return slots_; }
+  FUSEDOPS_DEVICE int run() const { return run_; }
+  FUSEDOPS_DEVICE int lane() const { return lane_; }
 
   FUSEDOPS_DEVICE site at(int slot) const {
-    const int pack = first_pack_ + slot * lanes_ + lane_;
-    const index_t col = index_t{pack} * Size;
-    const int elements = Aligned || pack < static_cast<int>(cols_ / Size) ? Size : static_cast<int>(cols_ % Size);
-    const int in_wave = lane_ & (device::wave_size() - 1);
-    const bool has_right = in_wave + 1 < smaller(lanes_, device::wave_size());
-    return {{row_, col, exists_ && pack < end_pack_ ? elements : 0, in_wave > 0, has_right}, slot};
+    const auto pack = static_cast<unsigned>(own_pack_ + slot * run_);
+    const int elements =
+        Aligned || pack < static_cast<unsigned>(cols_ / Size) ? Size : static_cast<int>(cols_ & (Size - 1));
+    return {
+        {row_, index_t{pack} * Size, exists_ && slot * run_ < own_limit_ ? elements : 0, lane_ > 0, lane_ + 1 < run_},
+        slot,
+        static_cast<int>(pack)};
   }
 
   /// The same answer in all lanes of a wave.
-  FUSEDOPS_DEVICE bool wave_has(int slot) const {
-    return first_pack_ + slot * lanes_ + (lane_ & -device::wave_size()) < end_pack_;
-  }
+  FUSEDOPS_DEVICE bool wave_has(int slot) const { return slot * run_ < run_packs_; }
 
-  /// The block's columns, up to the given number of slots.
+  /// The run's columns, up to the given number of slots.
   FUSEDOPS_DEVICE row_slice slice(int slots) const {
-    const index_t first = index_t{first_pack_} * Size;
-    const index_t last = smaller(index_t{first_pack_ + smaller(slots, slots_) * lanes_} * Size, cols_);
-    return {row_, first, exists_ ? last : first, lane_, lanes_};
+    const index_t first = index_t{own_pack_ - lane_} * Size;
+    const int elements = smaller(slots * run_, run_packs_) * Size;
+    const int existing = Aligned ? elements : static_cast<int>(smaller<index_t>(elements, cols_ - first));
+    return {row_, first, exists_ && run_packs_ > 0 ? existing : 0, lane_, run_};
   }
 
  private:
+  int run_;
   int lane_;
-  int lanes_;
-  int slots_;
-  int first_pack_;
-  int end_pack_;
+  int own_pack_;   ///< in slot 0
+  int own_limit_;  ///< `run_packs_` less the lanes before this one
+  int run_packs_;  ///< negative in a wave that starts past the end of the row
   index_t cols_;
   index_t row_ = 0;
   bool exists_ = false;

@@ -30,11 +30,11 @@ struct row_kernel {
     row_walk<input_pack_size<input_type>, aligned> walk(team, layout.shape.cols, layout.packs, layout.slots);
     walk.move_to(row, row < layout.shape.rows);
     if constexpr (is_held) {
-      held_row<input_type, Kind == held_short ? 2 : 4> kept(formula.input, walk);
-      formula(kept, team);
+      held_row<input_type, Kind == held_short ? 2 : 4> stored(formula.input, walk);
+      formula(stored, team);
     } else {
-      parked_row<input_type, aligned> kept(formula.input, walk, parked_slots);
-      formula(kept, team);
+      parked_row<input_type, aligned> stored(formula.input, walk, parked_slots);
+      formula(stored, team);
     }
   }
 };
@@ -79,8 +79,8 @@ FUSEDOPS_DEVICE auto apply_to_row(device::team& team, index_t row, const Formula
   const int packs = static_cast<int>(ceil_div(shape.cols, input_pack_size<input_type>));
   row_walk<input_pack_size<input_type>, false> walk(team, shape.cols, packs, ceil_div(packs, team.lanes()));
   walk.move_to(row, row >= 0 && row < shape.rows);
-  parked_row<input_type, false> kept(formula.input, walk, 0);
-  return formula(kept, team);
+  parked_row<input_type, false> stored(formula.input, walk, 0);
+  return formula(stored, team);
 }
 
 }  // namespace detail

@@ -81,7 +81,7 @@ class held_row {
     FUSEDOPS_UNROLL
     for (int slot = 0; slot < Slots; ++slot) {
       FUSEDOPS_UNROLL
-      for (auto& word : packs_[slot].word) make_opaque(word);
+      for (auto& word : packs_[slot].word) word = kept(word);
       visit(walk_.at(slot), to_floats(packs_[slot]));
     }
   }
@@ -102,7 +102,13 @@ class parked_row {
   using pack_type = pack<typename Input::value_type, pack_size>;
 
   FUSEDOPS_DEVICE parked_row(const Input& input, const walk_type& walk, int parked_slots)
-      : input_(input), walk_(walk), parked_slots_(parked_slots) {}
+      : input_(input), walk_(walk), parked_slots_(parked_slots) {
+    const int lane = device::thread_index() & (device::wave_size() - 1);
+    first_place_ =
+        kept(team_scratch_bytes + ((device::thread_index() - lane) * parked_slots + lane) * bytes_of<pack_type>);
+    walk_.keep_in_registers();
+    prefetch_input(input, walk.slice(parked_slots), 0);
+  }
 
   FUSEDOPS_DEVICE const walk_type& walk() const { return walk_; }
 
@@ -115,7 +121,6 @@ class parked_row {
   FUSEDOPS_DEVICE void first_pass(Visit visit) {
     // Misaligned loads branch, so the compiler cannot overlap them: the prefetch does that instead.
     constexpr int batch = Aligned ? XP_BATCH : 1;
-    prefetch_input(input_, walk_.slice(parked_slots_), 0);
     FUSEDOPS_NO_UNROLL
     for (int first = 0; walk_.wave_has(first); first += batch) {
       pack_type packs[batch];
@@ -150,14 +155,14 @@ class parked_row {
   }
 
  private:
-  FUSEDOPS_DEVICE static pack_type* place_of(int slot) {
-    const int place = slot * device::block_threads() + device::thread_index();
-    return device::shared<pack_type>(team_scratch_bytes + place * bytes_of<pack_type>);
+  FUSEDOPS_DEVICE pack_type* place_of(int slot) const {
+    return device::shared<pack_type>(first_place_ + slot * device::wave_size() * bytes_of<pack_type>);
   }
 
   const Input& input_;
   walk_type walk_;
   int parked_slots_;
+  int first_place_;
 };
 
 }  // namespace detail

@@ -1,7 +1,8 @@
 // Rows that travel to shared memory ahead of their use, in a ring of stages.
 //
-// A stage holds a copy of the aligned chunks that cover a team's slice of the row, so it keeps the row's misalignment
-// and the reader shifts it away. Aligned rows are the special case in which each thread reads only what it copied.
+// A stage holds a copy of the aligned chunks that cover a run's slice of the row, so it keeps the row's misalignment
+// and the reader shifts it away. In an aligned row each thread reads only what it copied. No two waves share a copy, so
+// staging needs no block barrier.
 #pragma once
 
 #include "layout.hpp"
@@ -22,69 +23,59 @@ FUSEDOPS_DEVICE void await_oldest_stage(int stages) {
   }
 }
 
-/// What one team needs for one stage of one tensor. A misaligned slice overhangs by up to 16 bytes.
-FUSEDOPS_HOST_DEVICE int staged_bytes(const row_layout& layout, int pack_bytes, bool aligned) {
-  return round_up(layout.slots * layout.lanes * pack_bytes, 16) + (aligned ? 0 : 16);
+/// What one wave needs for one row of one tensor in each of its runs. A misaligned slice overhangs by up to 16 bytes.
+FUSEDOPS_HOST_DEVICE int staged_wave_bytes(int pack_bytes, int slots, int wave_size, int runs, bool aligned) {
+  return pack_bytes == 0 ? 0 : slots * wave_size * pack_bytes + (aligned ? 0 : 16 * runs);
 }
 
-template <class T, int Size, bool Aligned>
+template <class T, int Size, bool Aligned, int Slots>
 class staged_matrix {
  public:
   using pack_type = pack<T, Size>;
-  static_assert(sizeof(pack_type) <= 32);
+  using walk_type = row_walk<Size, Aligned>;
 
-  /// The team's part of stage `s` is at `offset + s * stage_bytes` in shared memory.
-  FUSEDOPS_DEVICE staged_matrix(matrix_view<const T> view, int offset, int stage_bytes)
-      : view_(view), offset_(offset), stage_bytes_(stage_bytes) {}
+  /// The wave's copy is at `offset` in shared memory, plus the `stage_offset` that each call gets.
+  FUSEDOPS_DEVICE staged_matrix(matrix_view<const T> view, const walk_type& walk, int offset) : view_(view) {
+    const int in_wave = device::thread_index() & (device::wave_size() - 1);
+    const int overhangs = Aligned ? 0 : 16 * (in_wave / walk.run());
+    own_ =
+        offset + overhangs + (Aligned ? in_wave : (in_wave - walk.lane()) * Slots + walk.lane()) * bytes_of<pack_type>;
+  }
 
-  template <int Slots>
-  FUSEDOPS_DEVICE void request(const row_walk<Size, Aligned>& walk, int stage) const {
-    if (!walk.exists() || view_.data == nullptr) return;
-    const row_slice slice = walk.slice(Slots);
-    const char* first = reinterpret_cast<const char*>(view_.data + slice.row * view_.stride + slice.first_col);
-    const int place = offset_ + stage * stage_bytes_;
+  FUSEDOPS_DEVICE void request(const walk_type& walk, int stage_offset) const {
     if constexpr (Aligned) {
+      const T* row = global_row(view_.data, walk.row(), view_.stride);
       FUSEDOPS_UNROLL
       for (int slot = 0; slot < Slots; ++slot) {
-        const int own = (slot * slice.lanes + slice.lane) * bytes_of<pack_type>;
+        const auto at = walk.at(slot);
         FUSEDOPS_UNROLL
         for (int part = 0; part < bytes_of<pack_type>; part += chunk) {
-          if (walk.at(slot).count > 0) copy_chunk(place + own + part, first + own + part);
-        }
-      }
-    } else {
-      const int shift = shift_of<pack_type>(first);
-      const int bytes = static_cast<int>(slice.last_col - slice.first_col) * bytes_of<T>;
-      // Chunks may reach into the neighbouring rows, but never out of the matrix.
-      const char* begin = reinterpret_cast<const char*>(view_.data);
-      const char* end = reinterpret_cast<const char*>(view_.data + (view_.rows - 1) * view_.stride + view_.cols);
-      const bool has_margins = first - begin >= chunk && end - first >= bytes + chunk;
-      if (has_margins) {
-        FUSEDOPS_NO_UNROLL
-        for (int part = slice.lane * chunk; part < shift + bytes; part += slice.lanes * chunk) {
-          copy_chunk(place + part, first - shift + part);
-        }
-      } else {
-        FUSEDOPS_NO_UNROLL
-        for (int part = slice.lane * chunk; part < shift + bytes; part += slice.lanes * chunk) {
-          if (part >= shift && part + chunk <= shift + bytes) {
-            copy_chunk(place + part, first + (part - shift));
-          } else {
-            copy_elements(place + shift, first, larger(part - shift, 0), smaller(part + chunk - shift, bytes));
+          if (at.count > 0) {
+            copy_chunk(place_of(walk, slot, stage_offset) + part, reinterpret_cast<const char*>(row + at.col) + part);
           }
         }
       }
+    } else {
+      request_slice(walk.slice(Slots), own_ + stage_offset - walk.lane() * bytes_of<pack_type>);
     }
   }
 
-  /// The pack at `at`, which must have elements.
-  FUSEDOPS_DEVICE pack_type read(const slot_site<Size, Aligned>& at, const device::team& team, int stage) const {
-    const int place = offset_ + stage * stage_bytes_ + (at.slot * team.lanes() + team.lane()) * bytes_of<pack_type>;
+  /// For a tensor that is left out: makes it read as zeros.
+  FUSEDOPS_DEVICE void clear(const walk_type& walk) const {
+    FUSEDOPS_NO_UNROLL
+    for (int slot = 0; slot < Slots; ++slot)
+      store_aligned(device::shared<pack_type>(place_of(walk, slot, 0)), pack_type{});
+  }
+
+  /// The pack at `at`. In a lane with no elements it holds anything.
+  FUSEDOPS_DEVICE pack_type read(const walk_type& walk, const slot_site<Size, Aligned>& at, int stage_offset) const {
+    const int place = place_of(walk, at.slot, stage_offset);
     if constexpr (Aligned) {
       return load_aligned<pack_type>(device::shared<pack_type>(place));
     } else {
       const int shift = shift_of<pack_type>(view_.data + at.row * view_.stride);
-      auto loaded = load_shifted<pack_type>(device::shared<char>(place, bytes_of<pack_type> + chunk), shift);
+      const char* from = device::shared<char>(place, bytes_of<pack_type> + chunk);
+      pack_type loaded = shift == 0 ? load_aligned<pack_type>(from) : load_shifted<pack_type>(from, shift);
       if (at.count < Size) clear_from(loaded, at.count);
       return loaded;
     }
@@ -94,6 +85,35 @@ class staged_matrix {
 
  private:
   static constexpr int chunk = chunk_bytes<pack_type>;
+
+  FUSEDOPS_DEVICE int place_of(const walk_type& walk, int slot, int stage_offset) const {
+    return own_ + stage_offset + slot * (Aligned ? device::wave_size() : walk.run()) * bytes_of<pack_type>;
+  }
+
+  FUSEDOPS_DEVICE void request_slice(const row_slice& slice, int place) const {
+    if (slice.cols == 0) return;
+    const index_t before = slice.row * view_.stride + slice.first_col;
+    const index_t after = (view_.rows - 1) * view_.stride + view_.cols - before - slice.cols;
+    const char* first = reinterpret_cast<const char*>(view_.data + before);
+    const int shift = shift_of<pack_type>(first);
+    const int bytes = slice.cols * bytes_of<T>;
+    // Chunks may reach into the neighbouring rows, but never out of the matrix.
+    if (smaller(before, after) >= Size) {
+      FUSEDOPS_NO_UNROLL
+      for (int part = slice.lane * chunk; part < shift + bytes; part += slice.lanes * chunk) {
+        copy_chunk(place + part, first - shift + part);
+      }
+    } else {
+      FUSEDOPS_NO_UNROLL
+      for (int part = slice.lane * chunk; part < shift + bytes; part += slice.lanes * chunk) {
+        if (part >= shift && part + chunk <= shift + bytes) {
+          copy_chunk(place + part, first + (part - shift));
+        } else {
+          copy_elements(place + shift, first, larger(part - shift, 0), smaller(part + chunk - shift, bytes));
+        }
+      }
+    }
+  }
 
   FUSEDOPS_DEVICE static void copy_chunk(int place, const char* from) {
     async_copy<chunk_words<pack_type>>(device::shared<char>(place, chunk), from);
@@ -107,8 +127,7 @@ class staged_matrix {
   }
 
   matrix_view<const T> view_;
-  int offset_;
-  int stage_bytes_;
+  int own_;  ///< where the thread's first pack is
 };
 
 }  // namespace detail

@@ -17,8 +17,8 @@ FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
 struct missing_tensor {
-  template <int Slots, class Walk>
-  FUSEDOPS_DEVICE void request(const Walk& /*walk*/, int /*stage*/) const {}
+  template <class Walk>
+  FUSEDOPS_DEVICE void request(const Walk& /*walk*/, int /*stage_offset*/) const {}
 };
 
 /// `Slots` is 0 for rows of any width.
@@ -27,34 +27,38 @@ class sweep {
  public:
   using site = slot_site<Size, Aligned>;
   template <class T>
-  using tensor = staged_matrix<T, Size, Aligned>;
+  using tensor = staged_matrix<T, Size, Aligned, Slots>;
 
-  FUSEDOPS_DEVICE sweep(const sweep_plan& plan, const partial_sums& partials, index_t block)
+  FUSEDOPS_DEVICE sweep(const sweep_needs& needs, const sweep_plan& plan, const partial_sums& partials, index_t block)
       : plan_(plan),
         team_(join_team<(Slots > 0)>(plan.layout, block)),
         walk_(team_, plan.layout.shape.cols, plan.layout.packs, plan.layout.slots),
         group_(block >> plan.layout.cluster_shift),
-        sums_(partials, group_) {}
+        sums_(partials, group_),
+        runs_(larger(device::wave_size() >> plan.layout.team_shift, 1)),
+        stage_bytes_(needs.stage_bytes(device::wave_size(), runs_, Aligned)) {
+    const int resident_bytes = needs.resident_bytes(device::wave_size(), runs_, Aligned);
+    const int wave = device::thread_index() / device::wave_size();
+    next_resident_ = team_scratch_bytes + wave * (resident_bytes + plan.stages * stage_bytes_);
+    next_streamed_ = next_resident_ + resident_bytes;
+    walk_.keep_in_registers();
+  }
 
   FUSEDOPS_DEVICE device::team& team() { return team_; }
-  FUSEDOPS_DEVICE index_t row() const { return walk_.row(); }
 
   /// A matrix that is read row by row.
   template <class T>
   FUSEDOPS_DEVICE tensor<T> streamed(matrix_view<const T> view) {
-    const int team_bytes = staged_bytes(plan_.layout, Size * bytes_of<T>, Aligned);
-    const int stage_bytes = team_bytes * plan_.layout.rows_per_block();
-    return {view, claim(stage_bytes * plan_.stages) + team_in_block(plan_.layout) * team_bytes, stage_bytes};
+    return {view, walk_, claim<T>(next_streamed_)};
   }
 
   /// A per-column vector, which all rows read. One that is left out reads as zeros.
   template <class T>
   FUSEDOPS_DEVICE tensor<T> resident(vector_view<const T> view) {
-    const tensor<T> copy{as_row(view), claim(staged_bytes(plan_.layout, Size * bytes_of<T>, Aligned)), 0};
-    if (is_staged()) {
-      walk_.move_to(0, team_in_block(plan_.layout) == 0);
-      copy.template request<Slots>(walk_, 0);
-    }
+    const tensor<T> copy{as_row(view), walk_, claim<T>(next_resident_)};
+    walk_.move_to(0, true);
+    if (is_staged() && view.data == nullptr) copy.clear(walk_);
+    if (is_staged() && view.data != nullptr) copy.request(walk_, 0);  // lands with the first stage
     return copy;
   }
 
@@ -81,17 +85,16 @@ class sweep {
   FUSEDOPS_DEVICE floats<Size> read(missing_tensor /*source*/, const site& /*at*/) const { return {}; }
   FUSEDOPS_DEVICE floats<Size> read_resident(missing_tensor /*source*/, const site& /*at*/) const { return {}; }
 
-  /// The current row's values at a site that has elements.
+  /// The current row's values. In a lane with no elements they may be anything.
   template <class T>
   FUSEDOPS_DEVICE floats<Size> read(const tensor<T>& source, const site& at) const {
-    return to_floats(is_staged() ? source.read(at, team_, stage_) : load_pack(source.view(), at));
+    return to_floats(is_staged() ? source.read(walk_, at, stage_offset_) : load_pack(source.view(), at));
   }
 
   template <class T>
   FUSEDOPS_DEVICE floats<Size> read_resident(const tensor<T>& source, const site& at) const {
-    pack<T, Size> loaded{};
-    if (source.view().data != nullptr) loaded = is_staged() ? source.read(at, team_, 0) : load_pack(source.view(), at);
-    return to_floats(loaded);
+    return to_floats(is_staged() ? source.read(walk_, at, 0)
+                                 : load_pack(vector(source.view().data, source.view().cols), at));
   }
 
   template <class Update>
@@ -99,28 +102,21 @@ class sweep {
     sums_.add(sum, at, walk_.row() < plan_.groups, update);
   }
 
-  /// Calls `visit(site)` for each of the thread's packs in the current row. All lanes of a wave call it together.
+  /// Calls `visit(site)` for each of the thread's packs in the current row.
   template <class Visit>
   FUSEDOPS_DEVICE void pass(Visit visit) const {
-    if constexpr (Slots > 0) {
-      FUSEDOPS_UNROLL
-      for (int slot = 0; slot < Slots; ++slot) {
-        if (Aligned || walk_.wave_has(slot)) visit(walk_.at(slot));
-      }
-    } else {
-      output_pass(visit);
-    }
+    each_slot<(Slots > 0)>([&](const site& at) {
+      if (at.count > 0) visit(at);
+    });
   }
 
-  /// The same for a pass that adds to no sum. It needs no register per slot, so the large misaligned code stays rolled.
+  /// The same for a pass that stores, which all lanes of a wave make together. It adds to no sum and so needs no
+  /// register per slot, which lets the large misaligned code stay rolled.
   template <class Visit>
   FUSEDOPS_DEVICE void output_pass(Visit visit) const {
-    if constexpr (Aligned) {
-      pass(visit);
-    } else {
-      FUSEDOPS_NO_UNROLL
-      for (int slot = 0; walk_.wave_has(slot); ++slot) visit(walk_.at(slot));
-    }
+    each_slot<Aligned>([&](const site& at) {
+      if (walk_.wave_has(at.slot)) visit(at);
+    });
   }
 
   /// Calls `process(state)` for each of the team's rows. `load_state(row)` runs one row ahead, to hide its latency.
@@ -129,36 +125,32 @@ class sweep {
     const index_t rows = plan_.layout.shape.rows;
     const index_t step = plan_.groups * plan_.layout.rows_per_block();
     const int own_team = team_in_block(plan_.layout);
-    const auto request = [&](index_t row, int stage) {
+    const int ring_bytes = plan_.stages * stage_bytes_;
+    const auto request = [&](index_t row, int stage_offset) {
       walk_.move_to(row, row < rows);
-      (streams.template request<Slots>(walk_, stage), ...);
+      (streams.request(walk_, stage_offset), ...);
       async_commit();
     };
 
-    index_t row = group_ * plan_.layout.rows_per_block() + own_team;
-    auto state = load_state(smaller(row, rows - 1));
-    if (is_staged()) {
-      FUSEDOPS_NO_UNROLL
-      for (int stage = 0; stage < plan_.stages; ++stage) request(row + stage * step, stage);
-      // One team fetched the resident vectors for all; they are in the first group.
-      await_oldest_stage(plan_.stages);
-      device::sync_block();
-    }
+    // The first turns only fill the ring, so that the code of a request exists once.
+    const index_t lead = is_staged() ? plan_.stages * step : 0;
+    const index_t first = group_ * plan_.layout.rows_per_block() + own_team;
+    auto state = load_state(smaller(first, rows - 1));
     FUSEDOPS_NO_UNROLL
-    for (; row - own_team < rows; row += step) {
-      const auto next_state = load_state(smaller(row + step, rows - 1));
-      if (is_staged()) {
-        await_oldest_stage(plan_.stages);
-        if constexpr (!Aligned) team_.sync();
+    for (index_t row = first - lead; row - own_team < rows; row += step) {
+      if (row >= 0) {
+        const auto next_state = load_state(smaller(row + step, rows - 1));
+        if (is_staged()) await_oldest_stage(plan_.stages);
+        if (is_staged() && !Aligned) device::sync_wave();
+        walk_.move_to(row, row < rows);
+        process(state);
+        if (is_staged() && !Aligned) device::sync_wave();
+        state = next_state;
       }
-      walk_.move_to(row, row < rows);
-      process(state);
       if (is_staged()) {
-        if constexpr (!Aligned) team_.sync();
-        request(row + plan_.stages * step, stage_);
-        stage_ = stage_ + 1 == plan_.stages ? 0 : stage_ + 1;
+        request(row + lead, stage_offset_);
+        stage_offset_ = stage_offset_ + stage_bytes_ == ring_bytes ? 0 : stage_offset_ + stage_bytes_;
       }
-      state = next_state;
     }
     sums_.finish(plan_.layout, walk_, team_scratch_bytes);
   }
@@ -166,9 +158,21 @@ class sweep {
  private:
   FUSEDOPS_DEVICE static bool is_staged() { return MayStage && Slots > 0 && has_async_copy(); }
 
-  FUSEDOPS_DEVICE int claim(int bytes) {
-    const int offset = claimed_;
-    if (is_staged()) claimed_ += bytes;
+  template <bool Unrolled, class Visit>
+  FUSEDOPS_DEVICE void each_slot(Visit visit) const {
+    if constexpr (Unrolled) {
+      FUSEDOPS_UNROLL
+      for (int slot = 0; slot < Slots; ++slot) visit(walk_.at(slot));
+    } else {
+      FUSEDOPS_NO_UNROLL
+      for (int slot = 0; walk_.wave_has(slot); ++slot) visit(walk_.at(slot));
+    }
+  }
+
+  template <class T>
+  FUSEDOPS_DEVICE int claim(int& next) const {
+    const int offset = next;
+    next += staged_wave_bytes(Size * bytes_of<T>, Slots, device::wave_size(), runs_, Aligned);
     return offset;
   }
 
@@ -177,23 +181,25 @@ class sweep {
   row_walk<Size, Aligned> walk_;
   index_t group_;
   column_sums<Sums, Size, Slots> sums_;
-  int claimed_ = team_scratch_bytes;
-  int stage_ = 0;
+  int runs_;
+  int stage_bytes_;
+  int next_resident_;
+  int next_streamed_;
+  int stage_offset_ = 0;
 };
 
 template <class Formula, int Kind, bool MayStage>
 struct sweep_kernel {
   static constexpr int max_threads = Kind == sweep_wide ? max_block_threads : sweep_threads;
-  static constexpr int pack_size = Formula::needs.pack_size;
-  static constexpr int sums = Formula::needs.sums;
 
   Formula formula;
   sweep_plan plan;
   partial_sums partials;
 
   FUSEDOPS_DEVICE void operator()(index_t block) const {
-    sweep<pack_size, Kind == sweep_aligned, Kind == sweep_wide ? 0 : sweep_slots, sums, MayStage> rows(plan, partials,
-                                                                                                       block);
+    constexpr sweep_needs needs = Formula::needs;
+    constexpr int slots = Kind == sweep_wide ? 0 : sweep_slots;
+    sweep<needs.pack_size, Kind == sweep_aligned, slots, needs.sums, MayStage> rows(needs, plan, partials, block);
     formula(rows);
   }
 };

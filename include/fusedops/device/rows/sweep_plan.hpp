@@ -20,6 +20,18 @@ struct sweep_needs {
   int sums;
   int streamed[3];
   int resident[2];
+
+  /// Shared memory of one wave, for one stage and for the resident vectors.
+  FUSEDOPS_HOST_DEVICE int stage_bytes(int wave_size, int runs, bool aligned) const {
+    int bytes = 0;
+    for (const int pack_bytes : streamed) bytes += staged_wave_bytes(pack_bytes, sweep_slots, wave_size, runs, aligned);
+    return bytes;
+  }
+  FUSEDOPS_HOST_DEVICE int resident_bytes(int wave_size, int runs, bool aligned) const {
+    int bytes = 0;
+    for (const int pack_bytes : resident) bytes += staged_wave_bytes(pack_bytes, sweep_slots, wave_size, runs, aligned);
+    return bytes;
+  }
 };
 
 struct sweep_plan {
@@ -44,13 +56,10 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
                              bool aligned) {
   const int packs = static_cast<int>(ceil_div(clamped<index_t>(shape.cols, 0, max_row_cols), needs.pack_size));
   const auto ring_bytes = [&](const row_layout& layout, int stages, bool is_aligned) {
-    int bytes = 0;
-    for (const int pack_bytes : needs.streamed) {
-      if (pack_bytes > 0) bytes += stages * layout.rows_per_block() * staged_bytes(layout, pack_bytes, is_aligned);
-    }
-    for (const int pack_bytes : needs.resident) {
-      if (pack_bytes > 0) bytes += staged_bytes(layout, pack_bytes, is_aligned);
-    }
+    const int runs = larger(facts.wave_size / layout.lanes, 1);
+    const int bytes = layout.threads / facts.wave_size *
+                      (needs.resident_bytes(facts.wave_size, runs, is_aligned) +
+                       stages * needs.stage_bytes(facts.wave_size, runs, is_aligned));
     const int finish_bytes = layout.rows_per_block() > 1 ? layout.threads * needs.pack_size * bytes_of<float> : 0;
     return team_scratch_bytes + larger(facts.async_copy ? bytes : 0, finish_bytes);
   };

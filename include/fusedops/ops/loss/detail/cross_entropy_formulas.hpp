@@ -22,6 +22,20 @@ struct gradient_terms {
   float shift, per_exp, per_class, at_label;
 };
 
+/// Tells the few packs of a row that hold the label or padding, or all if an option needs it, from the plain ones.
+/// These kernels are close to the instruction limit, so a plain pack must get past every rare case with one test.
+template <int Size>
+struct rare_packs {
+  int label_pack;
+  int first_pack;
+
+  /// A bad label may match any pack, which does no harm.
+  FUSEDOPS_DEVICE rare_packs(index_t label, index_t first_col)
+      : label_pack(kept(static_cast<int>(label / Size))), first_pack(kept(static_cast<int>(first_col / Size))) {}
+
+  FUSEDOPS_DEVICE bool include(int pack) const { return pack == label_pack || pack >= first_pack; }
+};
+
 struct cross_entropy_rule {
   index_t classes;
   index_t ignore_index;
@@ -64,15 +78,18 @@ struct cross_entropy_rule {
             scale * (1 - smoothing)};
   }
 
+  /// `is_rare` may be false only for a pack without label or padding, in a row with no cap that is not ignored.
   template <int Size>
-  FUSEDOPS_DEVICE floats<Size> gradient(const gradient_terms& row, index_t col, floats<Size> z) const {
-    apply_cap(z);
+  FUSEDOPS_DEVICE floats<Size> gradient(const gradient_terms& row, bool is_rare, index_t col, floats<Size> z) const {
+    if (is_rare) apply_cap(z);
     floats<Size> result;
     FUSEDOPS_UNROLL
     for (int i = 0; i < Size; ++i) result[i] = multiply_add(fast_exp(z[i] - row.shift), row.per_exp, -row.per_class);
-    if (holds<Size>(col, row.label)) {
+    if (!is_rare) return result;
+
+    if (col == (row.label & -index_t{Size})) {
       FUSEDOPS_UNROLL
-      for (int i = 0; i < Size; ++i) result[i] -= i == static_cast<int>(row.label - col) ? row.at_label : 0;
+      for (int i = 0; i < Size; ++i) result[i] -= i == (row.label & (Size - 1)) ? row.at_label : 0;
     }
     if (cap > 0) {
       FUSEDOPS_UNROLL
@@ -84,14 +101,16 @@ struct cross_entropy_rule {
   }
 
   template <int Size>
-  FUSEDOPS_DEVICE static bool holds(index_t col, index_t label) {
-    return static_cast<std::uint64_t>(label) - static_cast<std::uint64_t>(col) < Size;
-  }
-
-  template <int Size>
   FUSEDOPS_DEVICE int classes_from(index_t col) const {
     return static_cast<int>(clamped<index_t>(classes - col, 0, Size));
   }
+};
+
+/// Divided only when needed, so that nothing waits for its two loads before the row's own are issued.
+struct ratio {
+  float dividend, divisor;
+
+  FUSEDOPS_DEVICE float get() const { return divide(dividend, divisor); }
 };
 
 struct row_loss {
@@ -101,7 +120,7 @@ struct row_loss {
 /// `Output` is `none_t` for the loss alone. Every thread of the team gets the result.
 template <class Row, class Output>
 FUSEDOPS_DEVICE row_loss cross_entropy_of_row(Row& row, device::team& team, const cross_entropy_rule& rule,
-                                              index_t label, [[maybe_unused]] float upstream,
+                                              index_t label, [[maybe_unused]] ratio upstream,
                                               [[maybe_unused]] const Output& dlogits) {
   constexpr int size = Row::pack_size;
   enum : std::uint8_t { top, exp_sum, logit_sum, label_logit };
@@ -109,18 +128,20 @@ FUSEDOPS_DEVICE row_loss cross_entropy_of_row(Row& row, device::team& team, cons
   const floats<4> empty{{-FLT_MAX, 0, 0, 0}};
   floats<4> own = empty;
 
+  const rare_packs<size> rare(label, rule.cap > 0 || rule.smoothing > 0 ? 0 : rule.classes);
   row.first_pass([&](const auto& at, floats<size> z) {
-    rule.apply_cap(z);
-    const bool has_padding = at.col + size > rule.classes;
-    if (rule.smoothing > 0) {
+    if (rare.include(at.pack)) {
+      rule.apply_cap(z);
+      const bool has_padding = at.col + size > rule.classes;
       if (has_padding) fill_from(z, rule.classes_from<size>(at.col), 0);
       FUSEDOPS_UNROLL
       for (int i = 0; i < size; ++i) own[logit_sum] += z[i];
-    }
-    if (has_padding || rule.holds<size>(at.col, label)) {
-      fill_from(z, rule.classes_from<size>(at.col), -infinity());
-      FUSEDOPS_UNROLL
-      for (int i = 0; i < size; ++i) own[label_logit] = at.col + i == label ? z[i] : own[label_logit];
+      if (has_padding || at.pack == rare.label_pack) {
+        fill_from(z, rule.classes_from<size>(at.col), -infinity());
+        const int place = at.pack == rare.label_pack ? static_cast<int>(label & (size - 1)) : -1;
+        FUSEDOPS_UNROLL
+        for (int i = 0; i < size; ++i) own[label_logit] = i == place ? z[i] : own[label_logit];
+      }
     }
     float new_top = own[top];
     FUSEDOPS_UNROLL
@@ -143,8 +164,12 @@ FUSEDOPS_DEVICE row_loss cross_entropy_of_row(Row& row, device::team& team, cons
   const float log_sum = logf(all[exp_sum]);
   const float logsumexp = all[top] + log_sum;
   if constexpr (!std::is_same_v<Output, none_t>) {
-    const gradient_terms terms = rule.terms_for(label, upstream, logsumexp, all[top], fast_reciprocal(all[exp_sum]));
-    row.output_pass([&](const auto& at, const floats<size>& z) { dlogits.store(at, rule.gradient(terms, at.col, z)); });
+    const gradient_terms terms =
+        rule.terms_for(label, upstream.get(), logsumexp, all[top], fast_reciprocal(all[exp_sum]));
+    const rare_packs<size> rare_gradients(label, rule.cap > 0 || terms.is_ignored ? 0 : rule.classes);
+    row.output_pass([&](const auto& at, const floats<size>& z) {
+      dlogits.store(at, rule.gradient(terms, rare_gradients.include(at.pack), at.col, z));
+    });
   }
 
   // Relative to the maximum, so that a large common offset in the logits cancels exactly.
@@ -160,9 +185,7 @@ struct gradient_scale {
   scalar factor;
   const float* counted_rows;
 
-  FUSEDOPS_DEVICE float get() const {
-    return counted_rows == nullptr ? factor.get() : divide(factor.get(), *counted_rows);
-  }
+  FUSEDOPS_DEVICE ratio load() const { return {factor.get(), counted_rows == nullptr ? 1 : *counted_rows}; }
 };
 
 template <class Input, class Label, class Output>
@@ -181,7 +204,7 @@ struct cross_entropy_forward {
   FUSEDOPS_DEVICE void operator()(Row& row, device::team& team) const {
     const index_t index = row.walk().row();
     const index_t label = row.walk().exists() ? static_cast<index_t>(labels[index]) : rule.ignore_index;
-    const row_loss result = cross_entropy_of_row(row, team, rule, label, keeps_row ? scale.get() : 0, dlogits);
+    const row_loss result = cross_entropy_of_row(row, team, rule, label, keeps_row ? scale.load() : ratio{}, dlogits);
     if (!team.is_leader() || !row.walk().exists()) return;
     row_losses[index] = result.loss;
     if (logsumexp != nullptr) logsumexp[index] = result.logsumexp;
@@ -206,9 +229,9 @@ struct cross_entropy_gradient {
     const auto loaded = logits.load(at);
     const index_t row = at.count > 0 ? at.row : 0;
     const auto label = static_cast<index_t>(labels[row]);
-    const float upstream = dloss.data[dloss.size == 1 ? 0 : row] * scale.get();
+    const float upstream = dloss.data[dloss.size == 1 ? 0 : row] * scale.load().get();
     const gradient_terms terms = rule.terms_for(label, upstream, logsumexp[row], logsumexp[row], 1);
-    dlogits.store(at, rule.gradient(terms, at.col, finish_load(logits, at, loaded)));
+    dlogits.store(at, rule.gradient(terms, true, at.col, finish_load(logits, at, loaded)));
     if (at.col == 0) rule.report_if_bad(label);
   }
 };
@@ -224,7 +247,7 @@ struct cross_entropy_of_one {
   template <class Row>
   FUSEDOPS_DEVICE float operator()(Row& row, device::team& team) const {
     const cross_entropy_rule rule(options, input.shape().cols, nullptr);
-    const row_loss result = cross_entropy_of_row(row, team, rule, label, options.grad_scale.get(), dlogits);
+    const row_loss result = cross_entropy_of_row(row, team, rule, label, {options.grad_scale.get(), 1}, dlogits);
     if (options.logsumexp.data != nullptr && team.is_leader() && row.walk().exists()) {
       options.logsumexp.data[row.walk().row()] = result.logsumexp;
     }

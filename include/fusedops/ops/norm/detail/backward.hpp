@@ -3,7 +3,8 @@
 //   dx = rstd * (u - mean(u) - n * mean(u * n)) + dsum      dweight = sum over rows of dy * n      dbias = of dy
 //
 // RMSNorm has no mean(u) and no dbias. A team owns a row, and each thread the same columns of all its rows. The second
-// pass computes n and u again, as the registers are taken by the sums.
+// pass reads its inputs again, as the registers are taken by the sums. The kernel is close to the instruction limit, so
+// n is never formed: n = d * to_n, and the row's constant to_n moves into the other factors.
 #pragma once
 
 #include "../../../device/math.hpp"
@@ -34,14 +35,14 @@ struct norm_backward {
   vector_view<const float> mean;
   vector_view<const float> rstd;
   Output dx;
-  bool zero_centered_weight;
+  float offset;
 
   struct statistics {
     float mean, rstd;
   };
 
   struct terms {
-    floats<size> dy, n, u;
+    floats<size> dy, d, weight;
   };
 
   template <class Sweep>
@@ -51,7 +52,6 @@ struct norm_backward {
     const auto dsums = sweep.template streamed_if<Gradient::has_residual>(gradient.dsum);
     const auto weights = sweep.resident(weight);
     const auto biases = sweep.template resident_if<reads_bias>(saved.bias);
-    const float offset = weight_offset(weight, zero_centered_weight);
     const float per_col = fast_reciprocal(static_cast<float>(gradient.dy.cols));
 
     const auto terms_at = [&](const auto& at, const statistics& row) {
@@ -59,13 +59,12 @@ struct norm_backward {
       const floats<size> bias = sweep.read_resident(biases, at);
       FUSEDOPS_UNROLL
       for (int i = 0; i < size; ++i) {
-        const float w = own.u[i] + offset;
         if constexpr (Saved::is_output) {
-          own.n[i] = (own.n[i] - bias[i]) * (fabsf(w) < FLT_MIN ? 0 : fast_reciprocal(w));
+          const float w = own.weight[i] + offset;
+          own.d[i] = (own.d[i] - bias[i]) * (fabsf(w) < FLT_MIN ? 0 : fast_reciprocal(w));
         } else {
-          own.n[i] = (own.n[i] - row.mean) * row.rstd;
+          own.d[i] -= row.mean;
         }
-        own.u[i] = own.dy[i] * w;
       }
       return own;
     };
@@ -75,18 +74,20 @@ struct norm_backward {
     };
 
     const auto process_row = [&](const statistics& row) {
+      const float to_n = Saved::is_output ? 1 : row.rstd;
       floats<Centered ? 2 : 1> sums{};
       sweep.pass([&](const auto& at) {
-        if (at.count == 0) return;
         const terms own = terms_at(at, row);
+        floats<size> dy_d;
         FUSEDOPS_UNROLL
         for (int i = 0; i < size; ++i) {
-          sums[0] = multiply_add(own.u[i], own.n[i], sums[0]);
-          if constexpr (Centered) sums[1] += own.u[i];
+          dy_d[i] = own.dy[i] * own.d[i];
+          sums[0] = multiply_add(dy_d[i], own.weight[i] + offset, sums[0]);
+          if constexpr (Centered) sums[1] = multiply_add(own.dy[i], own.weight[i] + offset, sums[1]);
         }
         sweep.add_to_sum(0, at, [&](floats<size>& dweight) {
           FUSEDOPS_UNROLL
-          for (int i = 0; i < size; ++i) dweight[i] = multiply_add(own.dy[i], own.n[i], dweight[i]);
+          for (int i = 0; i < size; ++i) dweight[i] = multiply_add(dy_d[i], to_n, dweight[i]);
         });
         if constexpr (Centered) {
           sweep.add_to_sum(1, at, [&](floats<size>& dbias) {
@@ -96,19 +97,18 @@ struct norm_backward {
         }
       });
       sums = sweep.team().sum(sums);
-      const float mean_un = sums[0] * per_col;
-      const float mean_u = Centered ? sums[sums.size - 1] * per_col : 0;
+      const float per_d = -(sums[0] * to_n * per_col) * to_n * row.rstd;
+      const float constant = Centered ? -sums[sums.size - 1] * per_col * row.rstd : -0.0F;
 
       sweep.output_pass([&](const auto& at) {
-        floats<size> result{};
-        if (at.count > 0) {
-          const terms own = terms_at(at, row);
-          const floats<size> dsum = sweep.read(dsums, at);
-          FUSEDOPS_UNROLL
-          for (int i = 0; i < size; ++i) {
-            const float centered = multiply_add(-mean_un, own.n[i], own.u[i] - mean_u);
-            result[i] = Gradient::has_residual ? multiply_add(centered, row.rstd, dsum[i]) : centered * row.rstd;
-          }
+        const terms own = terms_at(at, row);
+        floats<size> result = sweep.read(dsums, at);
+        FUSEDOPS_UNROLL
+        for (int i = 0; i < size; ++i) {
+          const float correction = multiply_add(own.d[i], per_d, constant);
+          const float own_dx =
+              multiply_add(own.dy[i], multiply_add(own.weight[i], row.rstd, offset * row.rstd), correction);
+          result[i] = Gradient::has_residual ? own_dx + result[i] : own_dx;
         }
         dx.store(at, result);
       });
@@ -201,7 +201,9 @@ norm_backward_call<Centered, DY, X, W, DX, DW, DB> bind_norm_backward(const DY& 
                                                                       vector_view<const float> rstd, const DX& dx,
                                                                       const DW& dweight, const DB& dbias,
                                                                       const norm_backward_options& options) {
-  return {{as_gradient(dy), as_saved(x), weight, mean, rstd, as_output(dx), options.zero_centered_weight},
+  const vector_view<const optional_element_t<W, element_t<X>>> weight_view = weight;
+  const float offset = weight_offset(weight_view, options.zero_centered_weight);
+  return {{as_gradient(dy), as_saved(x), weight, mean, rstd, as_output(dx), offset},
           {dweight, dbias, options.accumulate}};
 }
 

@@ -1,0 +1,1 @@
+"""Times fusedops beside its peers. Start it with bench/run."""

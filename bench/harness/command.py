@@ -1,0 +1,103 @@
+"""Measures the ceiling, the peers and fusedops on one card, and updates that card's result files."""
+
+import argparse
+import csv
+import multiprocessing
+import os
+import re
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from . import costs
+from .case import HAS_LIGER, Case, check
+from .cases import CASES, CEILING
+from .library import Library
+from .timing import microseconds
+
+Row = dict[str, str]
+
+
+def warm_up(library_path: Path, name: str) -> None:
+    """Fills the peers' compile caches. They still tune themselves later, when nothing else uses the GPU."""
+    contest = next(case for case in CASES if case.name == name).make(Library(library_path))
+    for call in contest.peers.values():
+        call()
+    torch.cuda.synchronize()
+    del contest
+    torch.compiler.reset()
+    torch.cuda.empty_cache()
+
+
+def measure(case: Case, library: Library) -> list[Row]:
+    torch.compiler.reset()
+    torch.cuda.empty_cache()
+    torch.manual_seed(0)
+    contest = case.make(library)
+    check(case.name, contest)
+    times = {name: microseconds(call) for name, call in {"fusedops": contest.ours, **contest.peers}.items()}
+    print(f"{case.name:42}", "  ".join(f"{name} {time:.1f}" for name, time in times.items()), flush=True)
+    return [
+        {"case": case.name, "impl": name, "microseconds": f"{time:.2f}", "tb_per_s": f"{case.bytes / time / 1e6:.3f}"}
+        for name, time in times.items()
+    ]
+
+
+def measure_costs(ops: list[str], library: Library) -> list[Row]:
+    target = "sm_{}{}".format(*torch.cuda.get_device_capability())
+    sources = {"empty": "", **{op: costs.source_of(op) for op in ops}}
+    # Few at a time, so that no compiler waits for a core.
+    with ThreadPoolExecutor(max((os.cpu_count() or 1) // 4, 1)) as pool:
+        builds = list(pool.map(partial(costs.compile_cost, target=target), sources.values()))
+    rows = []
+    for op, (seconds, kernels) in zip(sources, builds, strict=True):
+        host = costs.host_microseconds(library, "bare launch" if op == "empty" else op)
+        host_text = "" if host is None else f"{host:.2f}"
+        print(f"{op:26} compiles in {seconds:5.2f} s, {kernels:2} kernels; host microseconds: {host_text or '-'}")
+        rows.append({"op": op, "compile_seconds": f"{seconds:.2f}", "kernels": str(kernels), "host_us": host_text})
+    return rows
+
+
+def update(path: Path, rows: list[Row]) -> None:
+    """Replaces the rows that share their first column with a new one, and keeps the others."""
+    key = next(iter(rows[0]))
+    groups: dict[str, list[Row]] = {}
+    if path.exists():
+        with path.open(newline="") as file:
+            for row in csv.DictReader(file):
+                groups.setdefault(row[key], []).append(row)
+    groups.update({name: [row for row in rows if row[key] == name] for name in dict.fromkeys(r[key] for r in rows)})
+    draft = path.with_suffix(".new")
+    with draft.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0].keys(), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(row for group in groups.values() for row in group)
+    draft.replace(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("--library", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("filter", nargs="?", default="", type=re.compile, help="a pattern for case names and cost/<op>")
+    arguments = parser.parse_args()
+    cases = [case for case in CASES if arguments.filter.search(case.name)]
+    ops = [op for op in costs.OPS if arguments.filter.search(f"cost/{op}")]
+    if not cases and not ops:
+        sys.exit(f"nothing matches '{arguments.filter.pattern}'; the cases are:\n" + "\n".join(c.name for c in CASES))
+
+    card = torch.cuda.get_device_name()
+    stem = Path(__file__).resolve().parents[1] / "results" / re.sub(r"\W+", "-", card.removeprefix("NVIDIA ")).lower()
+    print(f"{card}, PyTorch {torch.__version__}{'' if HAS_LIGER else ', without Liger'}; microseconds per call")
+    library = Library(arguments.library)
+    if cases:
+        workers = min(len(cases), os.cpu_count() or 1, max(torch.cuda.mem_get_info()[0] // (10 << 30), 1))
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            # The optimizers come last and compile longest.
+            list(pool.map(partial(warm_up, arguments.library), [case.name for case in reversed(cases)]))
+        for case in [CEILING, *cases]:
+            update(stem.with_suffix(".csv"), measure(case, library))
+    if ops:
+        update(stem.with_name(f"{stem.name}-costs.csv"), measure_costs(ops, library))

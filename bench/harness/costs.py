@@ -1,0 +1,67 @@
+"""What each op costs besides device time: compiling it, and calling it."""
+
+import ctypes
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+from .library import Library
+
+INCLUDE = Path(__file__).resolve().parents[2] / "include"
+SOURCE = """#include <fusedops/ops/{header}.hpp>
+namespace fo = fusedops;
+bool run(fo::matrix_view<fo::bf16> m, fo::vector_view<fo::bf16> w, fo::vector_view<float> f,
+         fo::vector_view<std::int64_t> i{more}) {{
+  fo::context ctx;
+  return fo::{op}(ctx, {arguments}).ok();
+}}
+"""
+#: Header and arguments. These files are only compiled, so one view can play many roles.
+OPS = {
+    "rms_norm": ("norm/rms_norm", "m, w, m, {.eps = 1e-6f}"),
+    "rms_norm_backward": ("norm/rms_norm", "m, m, w, f, m, w"),
+    "layer_norm": ("norm/layer_norm", "m, w, w, m"),
+    "layer_norm_backward": ("norm/layer_norm", "m, m, w, f, f, m, w, w"),
+    "swiglu": ("activation/swiglu", "m, m, m"),
+    "swiglu_backward": ("activation/swiglu", "m, m, m, m, m"),
+    "cross_entropy_with_grad": ("loss/cross_entropy", "m, i, f, m"),
+    "embedding": ("embedding/embedding", "i, m, m"),
+    "embedding_backward": ("embedding/embedding_backward", "m, i, m"),
+    "l2_norm": ("optim/l2_norm", "list, f.data"),
+    "adamw": ("optim/adamw", "list, list, list, list, i.data"),
+}
+
+
+def source_of(op: str) -> str:
+    header, arguments = OPS[op]
+    more = ", fo::tensor_list<float> list" if "list" in arguments else ""
+    return SOURCE.format(header=header, op=op, arguments=arguments, more=more)
+
+
+def compile_cost(source: str, target: str) -> tuple[float, int]:
+    """Median seconds of three runs of nvcc, and the number of kernels."""
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "op.cu").write_text(source)
+        command = [shutil.which("nvcc") or "nvcc", f"-arch={target}", "-I", str(INCLUDE), "-Xptxas=-v", "-c", "op.cu"]
+        seconds = []
+        for _ in range(3):
+            start = time.perf_counter()
+            report = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stderr
+            seconds.append(time.perf_counter() - start)
+    kernels = [line for line in report.splitlines() if "Compiling entry" in line and "code_probe" not in line]
+    return statistics.median(seconds), len(kernels)
+
+
+def host_microseconds(library: Library, name: str) -> float | None:
+    """None for an op whose host time is mostly the vendor's sort."""
+    memory = torch.zeros(16 << 20, dtype=torch.uint8, device="cuda")
+    result = ctypes.c_double()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        library.call("host_cost", name.encode(), memory, ctypes.byref(result))
+        torch.cuda.synchronize()
+    return result.value if result.value >= 0 else None
