@@ -49,6 +49,7 @@ int main() {
   for (fo::index_t i = 0; i < cols; ++i) w_ptr[i] = 2;
   fo::stream_t stream = nullptr;
 
+  // NOLINTBEGIN(misc-const-correctness, readability-uppercase-literal-suffix)
   fo::context ctx{stream};                 // or `fo::context ctx;` for the default stream
   auto x = fo::matrix(x_ptr, rows, cols);  // a fourth argument gives the row stride
   auto w = fo::vector(w_ptr, cols);
@@ -56,6 +57,7 @@ int main() {
 
   fo::status s = fo::rms_norm(ctx, x, w, y, {.eps = 1e-6f});
   if (!s.ok()) std::puts(s.message());  // such as "rms_norm: weight has 4095 elements, x has 4096 columns"
+  // NOLINTEND(misc-const-correctness, readability-uppercase-literal-suffix)
 
   const bool worked = s.ok() && wait_for(stream);
   if (worked) std::printf("y[0] = %.3f %.3f %.3f %.3f ...\n", y_ptr[0], y_ptr[1], y_ptr[2], y_ptr[3]);

@@ -15,6 +15,12 @@
 #include "trace.hpp"
 
 namespace trainer {
+namespace {
+
+using steady_clock = std::chrono::steady_clock;
+
+constexpr index_t reports_per_run = 20;
+constexpr index_t most_steps_per_report = 1000;
 
 /// Keeps each step's loss on the device, so that the host waits only when it reports.
 struct record_loss {
@@ -24,13 +30,6 @@ struct record_loss {
 
   FUSEDOPS_DEVICE void operator()(index_t /*index*/) const { history[*step] = *loss; }
 };
-
-namespace {
-
-using steady_clock = std::chrono::steady_clock;
-
-constexpr index_t reports_per_run = 20;
-constexpr index_t most_steps_per_report = 1000;
 
 double mean_training_loss(const std::vector<float>& losses, index_t steps_before) {
   double total = 0;
