@@ -11,7 +11,7 @@ LAYERS = ["core", "arch", "device", "scaling", "ops", "dist"]
 # Outside arch/ there may be no reserved name but these, which every compiler knows.
 PORTABLE_NAME = re.compile(r"__(VA_ARGS__|attribute__|restrict__|builtin_(?!amdgcn)\w+)")
 # They pick the back end and the annotations, which views need before any vendor header is read.
-COMPILER_NAMES_IN_CONFIG = {"__HIP__", "__CUDACC__", "__GNUC__"}
+COMPILER_NAMES_IN_CONFIG = {"__HIP__", "__CUDACC__", "__NVCC__", "__GNUC__", "__clang__"}
 VENDOR_NAME = re.compile(
     r"\b(__\w+|asm|(cuda|hip|atomic)[A-Z]\w+|(cub|rocprim|thrust|boost)(?=::)|(thread|block)Idx|(block|grid)Dim|warpSize)\b"
 )

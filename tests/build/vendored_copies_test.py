@@ -1,4 +1,4 @@
-"""vendored_copies_test.py BACKEND: two shared libraries with their own copies of fusedops each run their own kernels."""
+"""vendored_copies_test.py BACKEND: two shared libraries with a copy of fusedops each run their own kernels."""
 
 import ctypes
 import re

@@ -14,8 +14,13 @@ struct named : fo::arch::native {};
 /// The end of `Name` tells target_test.py what to expect:
 ///   _single   exactly one kernel
 ///   _reduces  no wide stores, because the output is a few numbers
+#if defined(FUSEDOPS_HOST)
+template <class Name>
+using context = fo::basic_context<fo::arch::host<named<Name>>>;
+#else
 template <class Name>
 using context = fo::basic_context<named<Name>>;
+#endif
 
 template <class T>
 using matrix = fo::matrix_view<T>;
