@@ -35,6 +35,12 @@ using expectation = std::vector<bounded>;
 
 inline expectation exactly(const numbers& values) { return {values.begin(), values.end()}; }
 
+inline numbers centers(const expectation& results) {
+  numbers values(results.size());
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = results[i].value;
+  return values;
+}
+
 /// The result of one operation. It may be flushed to zero if it is subnormal.
 inline bounded computed(double value, double inherited, double relative = roundoff) {
   if (!std::isfinite(value)) return value;

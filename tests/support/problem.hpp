@@ -126,6 +126,12 @@ class problem {
 
   void draw(operand& target, double low, double high) { target.assign(random.many_between(target.size(), low, high)); }
 
+  /// For an option that is either a device operand or, where that does not exist, a fixed number.
+  static fo::scalar scalar_of(const operand& on_device, float fixed) {
+    return on_device.exists() ? fo::on_device(on_device.data<float>()) : fo::scalar(fixed);
+  }
+  static double value_of(const operand& on_device, float fixed) { return on_device.exists() ? on_device[0] : fixed; }
+
   static void expect_if_exists(const operand& target, const expectation& expected) {
     if (target.exists()) target.expect(expected);
   }

@@ -117,12 +117,6 @@ class backward_problem : public problem {
   }
 
  private:
-  static numbers centers(const expectation& results) {
-    numbers values(results.size());
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] = results[i].value;
-    return values;
-  }
-
   [[nodiscard]] norm_parameters parameters() const {
     return {kind, weight.values(), bias.values(), options.zero_centered_weight};
   }

@@ -12,46 +12,59 @@ TEST_CASE("widths up to what registers hold") {
   check_widths(variants_under_test(), is_small_run() ? few : many);
 }
 
-TEST_CASE("widths that need shared memory, clusters or a second read") {
-  const std::vector<index_t> few = {16384, 20000, 40003, 131072};
-  const std::vector<index_t> many = {16384, 20000, 20001, 32768, 40000, 50257, 65536, 131072, 262144};
+/// A variant takes one layout for each width, and the layouts take turns.
+inline void check_wide_rows(const variant_list& variants, const std::vector<index_t>& widths) {
   std::uint64_t seed = 0;
-  const variant_list variants = variants_under_test().all_unless_small_run();
   for (std::size_t v = 0; v < variants.size(); ++v) {
     std::size_t turn = v;
-    for (const index_t cols : is_small_run() ? few : many) {
-      // Each variant takes one layout for each width, and the layouts take turns.
-      variants[v].check({cols < 100000 ? 2 : 1, cols, usage::mixed, static_cast<arrangement>(turn++ % 3), ++seed});
+    for (const index_t cols : widths) {
+      const index_t rows = on_gpu || cols < 30000 ? 2 : 1;
+      variants[v].check({rows, cols, usage::mixed, static_cast<arrangement>(turn++ % 3), ++seed});
     }
   }
 }
 
-TEST_CASE("rows beyond the shared memory of a whole cluster, in place") {
-  // Without clusters, much shorter rows take the same paths.
-  const index_t cols = on_gpu || !is_small_run() ? 1200000 : 140000;
+TEST_CASE("widths that need shared memory, clusters or a second read") {
+  const variant_list variants = variants_under_test();
+  check_wide_rows(variants.all_unless_small_run(), {16384, 20000, 40000, 50257});
+  if (on_gpu) check_wide_rows(variants.all_unless_small_run(), {20001, 32768, 65536, 131072, 262144});
+}
+
+inline void check_in_place(index_t cols) {
   const index_t rows = on_gpu && !is_small_run() ? 2 : 1;
   std::uint64_t seed = 0;
   for (const variant& each : variants_under_test().representatives()) {
     each.check({rows, cols, usage::in_place, arrangement::padded, ++seed});
-    each.check({rows, on_gpu ? cols + 1 : 140001, usage::in_place, arrangement::scattered, ++seed});
+    each.check({rows, cols + 1, usage::in_place, arrangement::scattered, ++seed});
   }
+}
+
+// The host back end has no clusters, so there a much shorter row takes the same paths.
+TEST_CASE("rows beyond all the shared memory that they can get, in place") {
+  check_in_place(on_gpu ? 1200000 : 131072);
 }
 
 TEST_CASE("many rows on few multiprocessors, so that resident blocks loop") {
   const std::vector<index_t> few = {40, 1001, 20000};
-  const std::vector<index_t> many = {5, 40, 1001, 1024, 4099, 8192, 20000, 40003};
+  const std::vector<index_t> many = {5, 40, 1001, 1024, 4099, 8192, 20000};
   std::uint64_t seed = 0;
+  const auto run_on_few = [&](problem& made) {
+    environment env;
+    env.multiprocessor_cap = seed % 5 == 0 ? 2 : 1;
+    made.run_and_verify(env);
+  };
   for (const variant& each : variants_under_test().all_unless_small_run()) {
     for (const index_t cols : is_small_run() ? few : many) {
       // A multiprocessor takes some 16384 elements at a time, and a ring has up to three stages.
       const index_t rows = std::clamp<index_t>(5 * 16384 / cols, 6, 5000) + 1;
       ++seed;
-      each.with({rows, cols, usage::mixed, static_cast<arrangement>(seed % 3), seed}, [&](problem& made) {
-        environment env;
-        env.multiprocessor_cap = seed % 5 == 0 ? 2 : 1;
-        made.run_and_verify(env);
-      });
+      each.with({rows, cols, usage::mixed, static_cast<arrangement>(seed % 3), seed}, run_on_few);
     }
+  }
+  if (!on_gpu) return;
+  // Clusters that loop, aligned and not.
+  for (const variant& each : variants_under_test().representatives()) {
+    for (const index_t cols : {32768, 40003, 131072}) each.with({9, cols, usage::mixed, {}, ++seed}, run_on_few);
   }
 }
 
@@ -158,7 +171,12 @@ TEST_CASE("grid limits: 65536 rows" * doctest::skip(is_small_run())) { check_tal
 TEST_SUITE("huge") {
   TEST_CASE("grid limits: 2^23 + 1 rows") { check_tall((index_t{1} << 23) + 1, 2); }
 
-#if !defined(FUSEDOPS_HOST)
+#if defined(FUSEDOPS_HOST)
+  TEST_CASE("the widths that a GPU takes in every run") {
+    check_wide_rows(variants_under_test(), {20001, 32768, 65536, 131072, 262144});
+    check_in_place(1200000);
+  }
+#else
   TEST_CASE("more than 2^31 elements") {
     check_tall(524289, 4096);
     check_tall(524289, 4099);
