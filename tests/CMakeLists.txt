@@ -4,7 +4,7 @@
 #   memcheck, racecheck  small cases under compute-sanitizer
 #   fast-math            the norm and loss suites, compiled with --use_fast_math by the target fast_math_programs
 
-find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
+find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h HINTS ENV CPATH REQUIRED)
 
 # Plain C++ on every back end: nvcc takes several times as long over it.
 add_library(test_main OBJECT main.cpp)
@@ -16,6 +16,8 @@ target_link_libraries(test_main PRIVATE fusedops_warnings)
 function(add_suite_program program source)
   fusedops_add_program(${program} ${source})
   target_link_libraries(${program} PRIVATE test_main)
+  # On the host back end, -O3 costs more in compiling than it saves in running.
+  target_compile_options(${program} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
 endfunction()
 
 # add_labelled_test(<label> <name> <seconds> <command...>)
@@ -32,9 +34,9 @@ endfunction()
 
 function(add_sanitizer_tests name program)
   foreach(tool memcheck racecheck)
-    # The tests of bad arguments provoke API errors on purpose.
+    # The tests of bad arguments provoke API errors on purpose, and some suites never touch the GPU.
     add_labelled_test(${tool} ${name} 300 "${COMPUTE_SANITIZER}" --tool ${tool} --error-exitcode 1
-      --report-api-errors no $<TARGET_FILE:${program}> --test-suite-exclude=huge)
+      --report-api-errors no --require-cuda-init no $<TARGET_FILE:${program}> --test-suite-exclude=huge)
     set_tests_properties(${tool}/${name} PROPERTIES ENVIRONMENT FUSEDOPS_TEST_SMALL=1)
   endforeach()
 endfunction()

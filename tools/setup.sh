@@ -84,7 +84,7 @@ need_cuda() {
 need_compute_sanitizer() {
   need_cuda || return
   if ! COMPUTE_SANITIZER=$(PATH=${CUDACXX%/*}:$PATH command -v compute-sanitizer); then
-    install_once compute-sanitizer conda_create cuda-version=13.0 cuda-sanitizer-api || return
+    install_once compute-sanitizer conda_create cuda-version=13 cuda-sanitizer-api || return
     COMPUTE_SANITIZER=$fusedops_cache/compute-sanitizer/bin/compute-sanitizer
   fi
   export COMPUTE_SANITIZER

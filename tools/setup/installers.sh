@@ -12,7 +12,7 @@ has_command() {
 
 # announce_install <what>
 announce_install() {
-  [[ -z ${FUSEDOPS_OFFLINE-} ]] || fail "$1 is missing, and FUSEDOPS_OFFLINE is set" || return
+  [[ -z ${FUSEDOPS_OFFLINE-} ]] || fail "not installing $1, because FUSEDOPS_OFFLINE is set" || return
   echo "fusedops: installing $1" >&2
 }
 

@@ -2,14 +2,23 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
+
+#if defined(__CUDACC__)
+static inline void require_success(cudaError_t error) {
+  if (error == cudaSuccess) return;
+  std::fprintf(stderr, "%s\n", cudaGetErrorString(error));
+  std::exit(1);
+}
+#endif
 
 /// Never freed: these programs exit at once.
 static inline float* shared_array(int count, float value) {
   const std::size_t bytes = static_cast<std::size_t>(count) * sizeof(float);
   void* memory = nullptr;
 #if defined(__CUDACC__)
-  if (cudaMallocHost(&memory, bytes) != cudaSuccess) std::abort();
+  require_success(cudaMallocHost(&memory, bytes));
 #else
   memory = std::malloc(bytes);
 #endif
@@ -19,6 +28,6 @@ static inline float* shared_array(int count, float value) {
 
 static inline void wait_for_kernels() {
 #if defined(__CUDACC__)
-  if (cudaDeviceSynchronize() != cudaSuccess) std::abort();
+  require_success(cudaDeviceSynchronize());
 #endif
 }
