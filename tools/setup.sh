@@ -131,7 +131,8 @@ configure_for() {
     defaults=(-DCMAKE_CUDA_COMPILER="$CUDACXX")
     has_gpu || defaults+=(-DCMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-90}")
   elif [[ $backend == hip ]]; then
-    defaults=(-DCMAKE_HIP_COMPILER="$HIPCXX" -DCMAKE_HIP_FLAGS="$HIPFLAGS")
+    # Plain C++ must use the same standard library, and the assembled toolchain has its own.
+    defaults=(-DCMAKE_{CXX,HIP}_COMPILER="$HIPCXX" -DCMAKE_HIP_FLAGS="$HIPFLAGS")
   fi
   configure "$fusedops_root" "$directory" -DFUSEDOPS_BACKEND="$backend" "${defaults[@]}" "$@"
 }
