@@ -6,6 +6,8 @@
 namespace fusedops_test {
 namespace {
 
+using namespace fo::arch;
+
 struct some_scaling_mode {};
 
 template <class Op, class... Archs>
@@ -16,11 +18,9 @@ constexpr bool runs_on_all = (fo::is_supported<Op, bf16, fo::unscaled, Archs> &&
 TEST_CASE_TEMPLATE("ops without matrix instructions take plain float, f16 and bf16 on every target", Op,
                    fo::op::rms_norm, fo::op::layer_norm, fo::op::swiglu, fo::op::cross_entropy, fo::op::embedding,
                    fo::op::l2_norm, fo::op::adamw) {
-  namespace arch = fo::arch;
   CHECK(fo::is_supported<Op, float>);
   CHECK(fo::is_supported<Op, const f16>);
-  CHECK(runs_on_all<Op, arch::sm75, arch::sm80, arch::sm89, arch::sm90, arch::sm100, arch::sm120, arch::gfx90a,
-                    arch::gfx942, arch::gfx950, arch::gfx1100, arch::host<arch::gfx942>>);
+  CHECK(runs_on_all<Op, sm75, sm80, sm89, sm90, sm100, sm120, gfx90a, gfx942, gfx950, gfx1100, host<gfx942>>);
   CHECK_FALSE(fo::is_supported<Op, double>);
   CHECK_FALSE(fo::is_supported<Op, int>);
   CHECK_FALSE(fo::is_supported<Op, fo::e4m3>);
