@@ -71,6 +71,7 @@ def update(path: Path, rows: list[Row]) -> None:
                 groups.setdefault(row[key], []).append(row)
     groups.update({name: [row for row in rows if row[key] == name] for name in dict.fromkeys(r[key] for r in rows)})
     draft = path.with_suffix(".new")
+    path.parent.mkdir(exist_ok=True)
     with draft.open("w", newline="") as file:
         writer = csv.DictWriter(file, rows[0].keys(), lineterminator="\n")
         writer.writeheader()

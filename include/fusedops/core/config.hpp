@@ -65,20 +65,11 @@
   }                            \
   FUSEDOPS_POP_WARNINGS
 // XP
-#ifndef XP_PREFETCH
-#define XP_PREFETCH 128
-#endif
-#ifndef XP_HOLD
-#define XP_HOLD 32
-#endif
 #ifndef XP_BATCH
 #define XP_BATCH 4
 #endif
-#ifndef XP_MAXT
-#define XP_MAXT 512
-#endif
 #ifndef XP_MINB
-#define XP_MINB 0
+#define XP_MINB 2
 #endif
 #ifndef XP_SLOTS
 #define XP_SLOTS 4
@@ -86,11 +77,14 @@
 #ifndef XP_SWEEP_THREADS
 #define XP_SWEEP_THREADS 512
 #endif
-#ifndef XP_EW_THREADS
-#define XP_EW_THREADS 256
+#ifndef XP_LG
+#define XP_LG 2
 #endif
-#ifndef XP_PIECE
-#define XP_PIECE 2048
+#ifndef XP_SG
+#define XP_SG 2
+#endif
+#ifndef XP_NARROW
+#define XP_NARROW 0
 #endif
 #ifndef XP_PIN
 #define XP_PIN 1

@@ -14,7 +14,7 @@ namespace FUSEDOPS_DETAIL {
 
 template <class Formula, bool Aligned>
 struct elementwise_kernel {
-  static constexpr int max_threads = XP_EW_THREADS;
+  static constexpr int max_threads = 256;
   static constexpr int size = Formula::pack_size;
 
   Formula formula;
@@ -30,9 +30,8 @@ struct elementwise_kernel {
     const index_t col = ((block - tile_row * tiles_per_row) * lanes + lane) * size;
     const int in_wave = lane & (device::wave_size() - 1);
     if (col - index_t{in_wave} * size >= shape.cols) return;  // the whole wave is past the end of the row
-    const int elements = Aligned ? size : static_cast<int>(smaller<index_t>(shape.cols - col, size));
-    formula(pack_site<size, Aligned>{row, col, row < shape.rows && col < shape.cols ? elements : 0, in_wave > 0,
-                                     in_wave + 1 < smaller(lanes, device::wave_size())});
+    formula(
+        site_at<size, Aligned>(row, row < shape.rows, col, shape.cols, in_wave, smaller(lanes, device::wave_size())));
   }
 };
 
@@ -53,14 +52,6 @@ void launch_elementwise(call<Arch>& op, extents shape, bool aligned, const Formu
 template <class Width, class Formula, class Arch>
 void launch_elementwise(call<Arch>& op, extents shape, const Formula& formula) {
   launch_elementwise<Width>(op, shape, choose_aligned<Width>(op, shape.cols, Formula::pack_size), formula);
-}
-
-/// A first and only read of an input.
-template <class Input, class Site>
-FUSEDOPS_DEVICE floats<Site::size> finish_load(const Input& input, const Site& at,
-                                               const pack<typename Input::value_type, Site::size>& loaded) {
-  after_load(input, at, loaded, 0);
-  return to_floats(loaded);
 }
 
 }  // namespace detail

@@ -31,19 +31,16 @@ struct row_slice {
 template <class T>
 FUSEDOPS_DEVICE void prefetch_slice(const matrix_view<T>& view, const row_slice& slice) {
   const T* first = view.data + slice.row * view.stride + slice.first_col;
-#if XP_PREFETCH == 1000
-  if (slice.lane == 0 && slice.cols > 0) {
-    const auto a = round_up(address_of(first), 16);
-    const auto b = address_of(first + slice.cols) / 16 * 16;
-    if (b > a) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(a), "r"(unsigned(b - a)));
-  }
-#elif XP_PREFETCH > 0
-  constexpr int line = XP_PREFETCH / bytes_of<T>;
+  constexpr int line = 128 / bytes_of<T>;
   FUSEDOPS_NO_UNROLL
   for (int col = slice.lane * line; col < slice.cols; col += slice.lanes * line) prefetch(first + col);
-#else
-  (void)first;
-#endif
+}
+
+/// A view of global memory in which every row is row `row`. Its address then stays in a register, where the compiler
+/// would otherwise repeat the 64-bit multiplication for every pack.
+template <class T>
+FUSEDOPS_DEVICE matrix_view<T> only_row(const matrix_view<T>& view, index_t row) {
+  return {kept_global(view.data + row * view.stride), view.rows, view.cols, 0};
 }
 
 template <class T>
@@ -58,6 +55,7 @@ struct matrix_input {
   FUSEDOPS_DEVICE pack<T, Site::size> load(const Site& at) const {
     return load_pack(view, at);
   }
+  FUSEDOPS_DEVICE matrix_input for_row(index_t row) const { return {only_row(view, row)}; }
   FUSEDOPS_DEVICE void prefetch(const row_slice& slice) const { prefetch_slice(view, slice); }
 };
 
@@ -73,6 +71,7 @@ struct matrix_output {
   FUSEDOPS_DEVICE void store(const Site& at, const floats<Site::size>& values) const {
     store_pack(view, at, to_pack<T>(values));
   }
+  FUSEDOPS_DEVICE matrix_output for_row(index_t row) const { return {only_row(view, row)}; }
 };
 
 template <class Input>
@@ -111,7 +110,7 @@ struct element<Argument, std::void_t<typename Argument::value_type>> {
 template <class Argument>
 using element_t = typename element<Argument>::type;
 
-// The optional members of an input. Of each pair, the `int` overload wins when the member exists.
+// The optional members. Of each pair, the `int` overload wins when the member exists.
 
 template <class Input, class Site, class Pack>
 FUSEDOPS_DEVICE auto after_load(const Input& input, const Site& at, const Pack& loaded, int /*preferred*/)
@@ -131,6 +130,16 @@ FUSEDOPS_DEVICE auto reload(const Input& input, const Site& at, long /*fallback*
   return input.load(at);
 }
 
+template <class Argument>
+FUSEDOPS_DEVICE auto for_row(const Argument& argument, index_t row, int /*preferred*/)
+    -> decltype(argument.for_row(row)) {
+  return argument.for_row(row);
+}
+template <class Argument>
+FUSEDOPS_DEVICE Argument for_row(const Argument& argument, index_t /*row*/, long /*fallback*/) {
+  return argument;
+}
+
 template <class Input>
 FUSEDOPS_DEVICE auto prefetch_input(const Input& input, const row_slice& slice, int /*preferred*/)
     -> decltype(input.prefetch(slice)) {
@@ -138,6 +147,14 @@ FUSEDOPS_DEVICE auto prefetch_input(const Input& input, const row_slice& slice, 
 }
 template <class Input>
 FUSEDOPS_DEVICE void prefetch_input(const Input& /*input*/, const row_slice& /*slice*/, long /*fallback*/) {}
+
+/// Completes the first read of a pack.
+template <class Input, class Site>
+FUSEDOPS_DEVICE floats<Site::size> finish_load(const Input& input, const Site& at,
+                                               const pack<typename Input::value_type, Site::size>& loaded) {
+  after_load(input, at, loaded, 0);
+  return to_floats(loaded);
+}
 
 }  // namespace detail
 FUSEDOPS_END_NAMESPACE

@@ -32,9 +32,12 @@ struct pack_site {
   static constexpr bool aligned = Aligned;
   index_t row;
   index_t col;
-  int count;       ///< how many of the elements exist; 0 in a lane that only joins shuffles
-  bool has_left;   ///< the lane before this one has the row's previous pack
-  bool has_right;  ///< the lane after this one has the row's next pack, if there is one
+  int count;  ///< how many of the elements exist; 0 in a lane that only joins shuffles
+
+  // For `load_pack` and `store_pack` in a misaligned row.
+  bool is_inner;        ///< the packs before and after this one are whole
+  bool left_is_inner;   ///< the lane before this one has the previous pack, and that is inner
+  bool right_has_next;  ///< the lane after this one has the next pack
 };
 
 template <class T, int Size>
@@ -77,6 +80,19 @@ FUSEDOPS_DEVICE pack<T, Size> to_pack(const floats<Size>& values) {
 }
 
 namespace FUSEDOPS_DETAIL {
+
+/// The site of the pack at `col` in a row of `cols`, for lane `lane` of the `lanes` in a wave that share the row.
+template <int Size, bool Aligned>
+FUSEDOPS_DEVICE pack_site<Size, Aligned> site_at(index_t row, bool row_exists, index_t col, index_t cols, int lane,
+                                                 int lanes) {
+  const int elements = Aligned ? Size : static_cast<int>(smaller<index_t>(cols - col, Size));
+  return {row,
+          col,
+          row_exists && col < cols ? elements : 0,
+          row_exists && col > 0 && col + 2 * index_t{Size} <= cols,
+          lane > 0 && col > Size,
+          lane + 1 < lanes};
+}
 
 /// Elements per pack, such that the widest of the types fills one 16-byte access.
 template <class... T>

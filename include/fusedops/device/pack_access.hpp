@@ -27,15 +27,40 @@ FUSEDOPS_DEVICE pack<T, Size> load_elements(const T* from, int count) {
   return loaded;
 }
 
-/// Stores the elements in [first, last).
-template <class T, int Size>
+/// Stores those elements from `First` to before `Last` that are in [first, last).
+template <int First, int Last, class T, int Size>
 FUSEDOPS_DEVICE void store_elements(T* to, const pack<T, Size>& stored, int first, int last) {
-  const unsigned chosen = (1U << last) - (1U << first);
   FUSEDOPS_UNROLL
-  for (int i = 0; i < Size; ++i) {
+  for (int i = First; i < Last; ++i) {
     const std::uint32_t bits = stored.word[i / elements_per_word<T>] >> (8 * bytes_of<T> * (i % elements_per_word<T>));
     const T element = bit_cast<T>(static_cast<bits_of<T>>(bits));
-    if ((chosen & (1U << i)) != 0) to[i] = element;
+    if (i >= first && i < last) to[i] = element;
+  }
+}
+
+/// Each lane writes from the first granule boundary in its pack to the first one in its right neighbour's. So only
+/// the two ends of a wave's run, and of the row, are written element by element.
+template <class T, int Size>
+FUSEDOPS_DEVICE void store_misaligned(T* to, const pack_site<Size, false>& at, const pack<T, Size>& stored) {
+  using pack_type = pack<T, Size>;
+  constexpr int granule = granule_words<pack_type>;
+  constexpr int granule_elements = granule * elements_per_word<T>;
+  const int skip = -bytes_past_boundary<granule>(to) & (4 * granule - 1);
+  const pack_type span = join_with_right(stored, skip);
+  if (at.is_inner) {
+    auto* boundary = reinterpret_cast<std::uint32_t*>(reinterpret_cast<char*>(to) + skip);
+    FUSEDOPS_UNROLL
+    for (int first = 0; first < pack_type::word_count; first += granule) {
+      if (first + granule < pack_type::word_count || at.right_has_next) {
+        store_words(boundary + first, words_from<granule>(span, first));
+      }
+    }
+    const int skipped = skip / bytes_of<T>;
+    store_elements<0, granule_elements - 1>(to, stored, 0, at.left_is_inner ? 0 : skipped);
+    store_elements<Size - granule_elements, Size>(to, stored,
+                                                  at.right_has_next ? Size : Size - granule_elements + skipped, Size);
+  } else if (at.count > 0) {
+    store_elements<0, Size>(to, stored, 0, at.count);
   }
 }
 
@@ -49,75 +74,45 @@ FUSEDOPS_DEVICE void clear_from(pack<T, Size>& stored, int count) {
   }
 }
 
-/// The aligned kernels are the ones where repeating this for every pack would show.
-template <bool Aligned, class T>
-FUSEDOPS_DEVICE T* row_start(const matrix_view<T>& view, index_t row) {
-  return Aligned ? global_row(view.data, row, view.stride) : view.data + row * view.stride;
-}
-
-template <int Size, class T, bool Aligned>
-FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_from_row(T* row, [[maybe_unused]] index_t cols,
-                                                                 const pack_site<Size, Aligned>& at) {
-  using pack_type = pack<std::remove_const_t<T>, Size>;
-  pack_type loaded{};
-  if (at.count > 0) {
-    const T* from = row + at.col;
-    if constexpr (Aligned) {
-      loaded = load_aligned<pack_type>(from);
-    } else {
-      const int shift = shift_of<pack_type>(from);
-      const bool window_is_in_row = at.col > 0 && at.col + 2 * index_t{Size} <= cols;
-      if (shift == 0 ? at.count == Size : window_is_in_row) {
-        loaded = load_shifted<pack_type>(reinterpret_cast<const char*>(from) - shift, shift);
-      } else {
-        loaded = load_elements<Size>(from, at.count);
-      }
-    }
-  }
-  return loaded;
-}
-
 }  // namespace detail
 
 /// The pack of `view` at `at`. Elements that do not exist read as zero.
 template <class T, int Size, bool Aligned>
 FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const matrix_view<T>& view,
                                                              const pack_site<Size, Aligned>& at) {
-  return detail::load_from_row<Size>(detail::row_start<Aligned>(view, at.row), view.cols, at);
+  using pack_type = pack<std::remove_const_t<T>, Size>;
+  pack_type loaded{};
+  // Alignment is judged by the row, which is the same for all of its packs.
+  const T* row = view.data + at.row * view.stride;
+  if (Aligned ? at.count > 0 : at.count == Size && detail::is_aligned_for<pack_type>(row)) {
+    loaded = detail::load_aligned<pack_type>(row + at.col);
+  } else if (!Aligned && at.count > 0) {
+    if (at.is_inner) {
+      const int shift = detail::bytes_past_boundary<detail::granule_words<pack_type>>(row);
+      loaded = detail::load_shifted<pack_type>(reinterpret_cast<const char*>(row + at.col) - shift, shift);
+    } else {
+      loaded = detail::load_elements<Size>(row + at.col, at.count);
+    }
+  }
+  return loaded;
 }
 
 /// The pack of a per-column vector. A vector that is left out reads as zeros.
 template <class T, int Size, bool Aligned>
 FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const vector_view<T>& view, pack_site<Size, Aligned> at) {
   if (view.data == nullptr) at.count = 0;
-  return detail::load_from_row<Size>(view.data, view.size, at);
+  return load_pack(detail::as_row(view), at);
 }
 
 /// Stores the elements of `stored` that exist. Every lane of the wave must call it, those with no elements too.
-///
-/// In a misaligned row, each lane writes the aligned span that its pack starts in, which begins with the end of its
-/// left neighbour's pack. Only the two ends of a wave's run are written element by element.
 template <class T, int Size, bool Aligned>
 FUSEDOPS_DEVICE void store_pack(const matrix_view<T>& view, const pack_site<Size, Aligned>& at,
                                 const pack<T, Size>& stored) {
-  T* to = detail::row_start<Aligned>(view, at.row) + at.col;
+  T* to = view.data + at.row * view.stride + at.col;
   if constexpr (Aligned) {
     if (at.count > 0) detail::store_aligned(to, stored);
   } else {
-    const int shift = detail::shift_of<pack<T, Size>>(to);
-    const pack<T, Size> span = detail::join_with_left(stored, shift);
-    const bool is_whole = at.count == Size;
-    if (is_whole && shift == 0) {
-      detail::store_aligned(to, stored);
-    } else {
-      const int in_own_span = Size - shift / detail::bytes_of<T>;
-      const bool writes_span = is_whole && at.has_left;
-      const bool right_writes_span = is_whole && at.has_right && at.col + 2 * index_t{Size} <= view.cols;
-      if (writes_span) detail::store_aligned(reinterpret_cast<char*>(to) - shift, span);
-      const int first = writes_span ? in_own_span : 0;
-      const int last = right_writes_span ? in_own_span : at.count;
-      if (first < last) detail::store_elements(to, stored, first, last);
-    }
+    detail::store_misaligned(to, at, stored);
   }
 }
 

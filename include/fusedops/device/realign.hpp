@@ -1,8 +1,7 @@
 // Whole packs at any address, through aligned accesses only.
 //
-// A pack that starts `shift` bytes past an aligned address straddles one more aligned chunk than its size suggests.
-// Loading that window and shifting it in registers costs a few integer instructions, where element-sized accesses
-// would cost most of the bandwidth.
+// A misaligned pack straddles one more aligned granule than its size suggests. Moving that window and shifting it in
+// registers costs a few integer instructions, where element-sized accesses would cost most of the bandwidth.
 #pragma once
 
 #include "pack.hpp"
@@ -10,55 +9,69 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
-/// The words of one access: the whole pack, or 16 bytes of it.
+/// The words of one access to an aligned pack: all of it, or 16 bytes.
 template <class Pack>
 inline constexpr int chunk_words = Pack::word_count < 4 ? Pack::word_count : 4;
 
 template <class Pack>
 inline constexpr int chunk_bytes = 4 * chunk_words<Pack>;
 
+/// The words of one access to a misaligned pack. Four would need twice the selects, and one twice the accesses.
 template <class Pack>
-using pack_window = words<Pack::word_count + chunk_words<Pack>>;
+inline constexpr int granule_words = Pack::word_count < 2 ? 1 : 2;
 
-template <class Pack>
-FUSEDOPS_DEVICE int shift_of(const void* address) {
-  return static_cast<int>(address_of(address) % chunk_bytes<Pack>);
+template <int Words>
+FUSEDOPS_DEVICE int bytes_past_boundary(const void* address) {
+  return static_cast<int>(address_of(address) % sizeof(words<Words>));
 }
 
 template <class Pack>
-FUSEDOPS_DEVICE Pack load_aligned(const void* from) {
-  constexpr int chunk = chunk_words<Pack>;
-  Pack loaded;
+FUSEDOPS_DEVICE bool is_aligned_for(const void* address) {
+  return bytes_past_boundary<chunk_words<Pack>>(address) == 0;
+}
+
+/// Loads any object that is an array `word`, `Access` words at a time.
+template <class Words, int Access>
+FUSEDOPS_DEVICE Words load_in_parts(const void* from) {
+  Words loaded;
   FUSEDOPS_UNROLL
-  for (int first = 0; first < Pack::word_count; first += chunk) {
-    const words<chunk> part = load_words<chunk>(static_cast<const std::uint32_t*>(from) + first);
+  for (int first = 0; first < bytes_of<Words> / 4; first += Access) {
+    const words<Access> part = load_words<Access>(static_cast<const std::uint32_t*>(from) + first);
     FUSEDOPS_UNROLL
-    for (int i = 0; i < chunk; ++i) loaded.word[first + i] = part.word[i];
+    for (int i = 0; i < Access; ++i) loaded.word[first + i] = part.word[i];
   }
   return loaded;
 }
 
+template <int Count, class Words>
+FUSEDOPS_DEVICE words<Count> words_from(const Words& all, int first) {
+  words<Count> part;
+  FUSEDOPS_UNROLL
+  for (int i = 0; i < Count; ++i) part.word[i] = all.word[first + i];
+  return part;
+}
+
+template <class Pack>
+FUSEDOPS_DEVICE Pack load_aligned(const void* from) {
+  return load_in_parts<Pack, chunk_words<Pack>>(from);
+}
+
 template <class Pack>
 FUSEDOPS_DEVICE void store_aligned(void* to, const Pack& stored) {
-  constexpr int chunk = chunk_words<Pack>;
   FUSEDOPS_UNROLL
-  for (int first = 0; first < Pack::word_count; first += chunk) {
-    words<chunk> part;
-    FUSEDOPS_UNROLL
-    for (int i = 0; i < chunk; ++i) part.word[i] = stored.word[first + i];
-    store_words(static_cast<std::uint32_t*>(to) + first, part);
+  for (int first = 0; first < Pack::word_count; first += chunk_words<Pack>) {
+    store_words(static_cast<std::uint32_t*>(to) + first, words_from<chunk_words<Pack>>(stored, first));
   }
 }
 
 /// The pack that starts `shift` bytes into the window. Selects, because a run-time index would spill the registers.
-template <class Pack>
-FUSEDOPS_DEVICE Pack cut_window(pack_window<Pack> window, int shift) {
-  constexpr int window_words = Pack::word_count + chunk_words<Pack>;
+template <class Pack, int WindowWords>
+FUSEDOPS_DEVICE Pack cut_window(words<WindowWords> window, int shift) {
   FUSEDOPS_UNROLL
-  for (int step = chunk_words<Pack> / 2; step > 0; step /= 2) {
+  for (int step = (WindowWords - Pack::word_count) / 2; step > 0; step /= 2) {
     const bool moves = (shift & (4 * step)) != 0;
     FUSEDOPS_UNROLL
-    for (int i = 0; i + step < window_words; ++i) {
+    for (int i = 0; i + step < WindowWords; ++i) {
       // Copies, because between two array elements clang selects the address, which is a run-time index again.
       const std::uint32_t moved = window.word[i + step];
       const std::uint32_t unmoved = window.word[i];
@@ -71,35 +84,24 @@ FUSEDOPS_DEVICE Pack cut_window(pack_window<Pack> window, int shift) {
   return cut;
 }
 
-/// The pack at `aligned + shift`. Unless `shift` is zero, the chunk after the aligned pack must be readable too.
+/// The pack `shift` bytes after `boundary`, where `shift` is less than a granule. Reads a granule more than the pack.
 template <class Pack>
-FUSEDOPS_DEVICE Pack load_shifted(const char* aligned, int shift) {
-  constexpr int chunk = chunk_words<Pack>;
-  const Pack body = load_aligned<Pack>(aligned);
-  words<chunk> overhang{};
-  if (shift != 0) overhang = load_words<chunk>(aligned + sizeof(Pack));
-  pack_window<Pack> window;
-  FUSEDOPS_UNROLL
-  for (int i = 0; i < Pack::word_count; ++i) window.word[i] = body.word[i];
-  FUSEDOPS_UNROLL
-  for (int i = 0; i < chunk; ++i) window.word[Pack::word_count + i] = overhang.word[i];
-  return cut_window<Pack>(window, shift);
+FUSEDOPS_DEVICE Pack load_shifted(const char* boundary, int shift) {
+  constexpr int granule = granule_words<Pack>;
+  return cut_window<Pack>(load_in_parts<words<Pack::word_count + granule>, granule>(boundary), shift);
 }
 
-/// The last `shift` bytes of the previous lane's pack, followed by the start of `own`. The whole wave must call it.
+/// `own` without its first `skip` bytes, and then the start of the next lane's pack. The whole wave must call it.
 template <class Pack>
-FUSEDOPS_DEVICE Pack join_with_left(const Pack& own, int shift) {
-  constexpr int chunk = chunk_words<Pack>;
-  words<chunk> end;
+FUSEDOPS_DEVICE Pack join_with_right(const Pack& own, int skip) {
+  constexpr int granule = granule_words<Pack>;
+  const words<granule> right = shuffle_from_right(words_from<granule>(own, 0));
+  words<Pack::word_count + granule> window;
   FUSEDOPS_UNROLL
-  for (int i = 0; i < chunk; ++i) end.word[i] = own.word[Pack::word_count - chunk + i];
-  end = device::shuffle(end, larger(device::thread_index() - 1, 0));
-  pack_window<Pack> window;
+  for (int i = 0; i < Pack::word_count; ++i) window.word[i] = own.word[i];
   FUSEDOPS_UNROLL
-  for (int i = 0; i < chunk; ++i) window.word[i] = end.word[i];
-  FUSEDOPS_UNROLL
-  for (int i = 0; i < Pack::word_count; ++i) window.word[chunk + i] = own.word[i];
-  return cut_window<Pack>(window, chunk_bytes<Pack> - shift);
+  for (int i = 0; i < granule; ++i) window.word[Pack::word_count + i] = right.word[i];
+  return cut_window<Pack>(window, skip);
 }
 
 }  // namespace detail

@@ -172,16 +172,23 @@ FUSEDOPS_DEVICE Word kept(Word value) {
   return value;
 }
 
-/// `first + row * stride` in global memory, as one opaque value. The optimizer would otherwise fold each pack's column
-/// into the 64-bit product, and so repeat it for every pack.
+/// The same for a pointer to global memory.
 template <class T>
-FUSEDOPS_DEVICE T* global_row(T* first, index_t row, index_t stride) {
-  std::size_t address = 0;
-  asm("mad.lo.s64 %0, %1, %2, %3;"
-      : "=l"(address)
-      : "l"(row), "l"(stride * bytes_of<T>), "l"(__cvta_generic_to_global(first)));
+FUSEDOPS_DEVICE T* kept_global(T* pointer) {
+  std::size_t address = __cvta_generic_to_global(pointer);
+  asm volatile("" : "+l"(address));
   return static_cast<T*>(__cvta_global_to_generic(address));
 }
+
+/// The next lane's value; anything in the last lane. The whole wave must call it.
+template <int Count>
+FUSEDOPS_DEVICE words<Count> shuffle_from_right(words<Count> value) {
+  FUSEDOPS_UNROLL
+  for (auto& word : value.word) word = __shfl_down_sync(0xFFFFFFFFU, word, 1);
+  return value;
+}
+
+FUSEDOPS_DEVICE int trailing_zeros(int value) { return __ffs(value) - 1; }
 
 /// The low word of `high:low` shifted right by `bits` modulo 32.
 FUSEDOPS_DEVICE std::uint32_t funnel_shift(std::uint32_t low, std::uint32_t high, int bits) {

@@ -80,9 +80,6 @@ __global__ void __launch_bounds__(max_threads_of<Kernel>, resident_blocks_of<Ker
 #if FUSEDOPS_CUDA_ARCH >= 900
   // Blocks may start while the previous kernel in the stream drains. They touch no memory until it has finished.
   asm volatile("griddepcontrol.wait;" ::: "memory");
-#ifdef XP_EARLY
-  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
-#endif
 #endif
   kernel(first_block + blockIdx.x);
 }

@@ -76,15 +76,22 @@ FUSEDOPS_DEVICE float fast_sqrt(float x) { return sqrtf(x); }
 FUSEDOPS_DEVICE float fast_rsqrt(float x) { return rsqrtf(x); }
 FUSEDOPS_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 
+template <int Count>
+FUSEDOPS_DEVICE words<Count> shuffle_from_right(const words<Count>& value) {
+  return device::shuffle(value, device::thread_index() + 1);
+}
+
 template <class T>
-FUSEDOPS_DEVICE T* global_row(T* first, index_t row, index_t stride) {
-  return first + row * stride;
+FUSEDOPS_DEVICE T* kept_global(T* pointer) {
+  return pointer;
 }
 
 template <class Word>
 FUSEDOPS_DEVICE Word kept(Word value) {
   return value;
 }
+
+FUSEDOPS_DEVICE int trailing_zeros(int value) { return __builtin_ctz(static_cast<unsigned>(value)); }
 
 FUSEDOPS_DEVICE std::uint32_t funnel_shift(std::uint32_t low, std::uint32_t high, int bits) {
   return __builtin_amdgcn_alignbit(high, low, static_cast<std::uint32_t>(bits));

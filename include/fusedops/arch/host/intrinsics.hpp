@@ -107,15 +107,22 @@ inline float multiply_add(float a, float b, float c) {
   return static_cast<float>(static_cast<double>(a) * static_cast<double>(b) + static_cast<double>(c));
 }
 
+template <int Count>
+words<Count> shuffle_from_right(const words<Count>& value, int site = __builtin_LINE()) {
+  return device::shuffle(value, smaller(device::thread_index() + 1, device::block_threads() - 1), site);
+}
+
 template <class T>
-T* global_row(T* first, index_t row, index_t stride) {
-  return first + row * stride;
+T* kept_global(T* pointer) {
+  return pointer;
 }
 
 template <class Word>
 Word kept(Word value) {
   return value;
 }
+
+inline int trailing_zeros(int value) { return ceil_log2(value & -value); }
 
 inline std::uint32_t funnel_shift(std::uint32_t low, std::uint32_t high, int bits) {
   return static_cast<std::uint32_t>(((std::uint64_t{high} << 32) | low) >> (bits & 31));

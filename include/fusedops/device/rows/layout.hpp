@@ -25,6 +25,7 @@ struct row_layout {
 
   FUSEDOPS_HOST_DEVICE int rows_per_block() const { return ((threads - 1) >> team_shift) + 1; }
   FUSEDOPS_HOST_DEVICE int cluster_blocks() const { return 1 << cluster_shift; }
+  FUSEDOPS_HOST_DEVICE int runs_per_wave(int wave_size) const { return larger(wave_size >> team_shift, 1); }
   [[nodiscard]] index_t row_groups() const { return ceil_div(shape.rows, rows_per_block()); }
 };
 
@@ -60,22 +61,16 @@ class row_walk {
   FUSEDOPS_DEVICE row_walk(const device::team& team, index_t cols, int packs, int slots)
       : run_(smaller(team.lanes(), device::wave_size())), lane_(team.lane() & (device::wave_size() - 1)), cols_(cols) {
     const int first_pack = (team.rank() * team.lanes() + team.lane() - lane_) * slots;
-    own_pack_ = first_pack + lane_;
-    run_packs_ = smaller(slots * run_, packs - first_pack);
-    own_limit_ = run_packs_ - lane_;
-  }
-
-  /// For kernels that loop.
-  FUSEDOPS_DEVICE void keep_in_registers() {
-    own_pack_ = kept(own_pack_);
-    run_packs_ = kept(run_packs_);
-    own_limit_ = kept(own_limit_);
+    own_pack_ = kept(first_pack + lane_);
+    run_packs_ = kept(smaller(slots * run_, packs - first_pack));
+    if constexpr (!Aligned) lane_ = kept(lane_);
   }
 
   /// A thread whose row does not exist keeps walking, with no elements, to join its wave's shuffles.
   FUSEDOPS_DEVICE void move_to(index_t row, bool exists) {
     row_ = row;
     exists_ = exists;
+    own_limit_ = kept(exists ? run_packs_ - lane_ : 0);
   }
 
   FUSEDOPS_DEVICE index_t row() const { return row_; }
@@ -84,17 +79,20 @@ class row_walk {
   FUSEDOPS_DEVICE int lane() const { return lane_; }
 
   FUSEDOPS_DEVICE site at(int slot) const {
-    const auto pack = static_cast<unsigned>(own_pack_ + slot * run_);
-    const int elements =
-        Aligned || pack < static_cast<unsigned>(cols_ / Size) ? Size : static_cast<int>(cols_ & (Size - 1));
-    return {
-        {row_, index_t{pack} * Size, exists_ && slot * run_ < own_limit_ ? elements : 0, lane_ > 0, lane_ + 1 < run_},
-        slot,
-        static_cast<int>(pack)};
+    const int pack = own_pack_ + slot * run_;
+    const auto whole_packs = static_cast<int>(static_cast<std::uint64_t>(cols_) / Size);
+    const bool has_pack = slot * run_ < own_limit_;
+    const int elements = Aligned || pack < whole_packs ? Size : static_cast<int>(cols_ & (Size - 1));
+    return {{row_, index_t{static_cast<unsigned>(pack)} * Size, has_pack ? elements : 0,
+             has_pack && pack > 0 && pack + 1 < whole_packs, lane_ > 0 && pack > 1, lane_ + 1 < run_},
+            slot,
+            pack};
   }
 
   /// The same answer in all lanes of a wave.
   FUSEDOPS_DEVICE bool wave_has(int slot) const { return slot * run_ < run_packs_; }
+
+  FUSEDOPS_DEVICE int wave_slots() const { return run_packs_ > 0 ? (run_packs_ + run_ - 1) >> run_shift() : 0; }
 
   /// The run's columns, up to the given number of slots.
   FUSEDOPS_DEVICE row_slice slice(int slots) const {
@@ -105,11 +103,13 @@ class row_walk {
   }
 
  private:
+  FUSEDOPS_DEVICE int run_shift() const { return trailing_zeros(run_); }
+
   int run_;
   int lane_;
-  int own_pack_;   ///< in slot 0
-  int own_limit_;  ///< `run_packs_` less the lanes before this one
-  int run_packs_;  ///< negative in a wave that starts past the end of the row
+  int own_pack_;       ///< in slot 0
+  int own_limit_ = 0;  ///< `run_packs_` less the lanes before this one, if the row exists
+  int run_packs_;      ///< negative in a wave that starts past the end of the row
   index_t cols_;
   index_t row_ = 0;
   bool exists_ = false;

@@ -1,12 +1,13 @@
 // The row skeleton: a team reads a row once, and a formula makes passes over it with reductions in between.
 //
-// A formula has an `input`, says whether it `keeps_row` for a second pass, and has
-// `operator()(Row&, device::team&)`. row_storage.hpp lists what a Row offers.
+// A formula has an `input`, its `row_needs` as `needs`, and `operator()(Row&, device::team&)`. row_storage.hpp lists
+// what a Row offers.
 #pragma once
 
 #include "../width_policy.hpp"
+#include "held_row.hpp"
+#include "parked_row.hpp"
 #include "row_plan.hpp"
-#include "row_storage.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
@@ -14,26 +15,28 @@ namespace FUSEDOPS_DETAIL {
 template <class Formula, int Kind>
 struct row_kernel {
   using input_type = decltype(Formula::input);
-  static constexpr bool is_held = Kind == held_short || Kind == held_long;
-  static constexpr bool aligned = Kind != parked_misaligned;
-  static constexpr int max_threads = XP_MAXT;
-  static constexpr int min_blocks = XP_MINB;
+  static constexpr bool is_held = Kind >= held_aligned;
+  static constexpr bool aligned = is_aligned(Kind);
+  static constexpr bool keeps_row = Formula::needs.keeps_row;
+  static constexpr int max_threads = max_row_threads;
+  static constexpr int min_blocks = is_held ? 0 : XP_MINB;
 
   Formula formula;
-  row_layout layout;
-  int parked_slots;
+  row_plan plan;
 
   FUSEDOPS_DEVICE void operator()(index_t block) const {
+    const row_layout& layout = plan.layout;
     device::team team = join_team<!is_held>(layout, block);
     const index_t row =
         (block >> (is_held ? 0 : layout.cluster_shift)) * layout.rows_per_block() + team_in_block(layout);
     row_walk<input_pack_size<input_type>, aligned> walk(team, layout.shape.cols, layout.packs, layout.slots);
     walk.move_to(row, row < layout.shape.rows);
+    const int buffer = team_scratch_bytes + device::thread_index() / device::wave_size() * plan.wave_bytes;
     if constexpr (is_held) {
-      held_row<input_type, Kind == held_short ? 2 : 4> stored(formula.input, walk);
+      held_row<input_type, aligned, held_slots, Kind == held_eager> stored(formula.input, walk, buffer);
       formula(stored, team);
     } else {
-      parked_row<input_type, aligned> stored(formula.input, walk, parked_slots);
+      parked_row<input_type, aligned, keeps_row> stored(formula.input, walk, buffer, plan.buffer_slots);
       formula(stored, team);
     }
   }
@@ -54,7 +57,7 @@ row_plan prepare_rows(call<Arch>& op, const Formula& formula) {
   const extents shape = formula.input.shape();
   check_row_width(op, shape.cols);
   const bool aligned = choose_aligned<Width>(op, shape.cols, pack_size);
-  row_plan plan = plan_rows(op.facts(), shape, pack_size, aligned, Formula::keeps_row);
+  row_plan plan = plan_rows(op.facts(), shape, pack_size, aligned, Formula::needs);
 #ifdef XP_SWEEP
   if (xp_row_plan) xp_row_plan(plan, op.facts(), pack_size);
 #endif
@@ -64,14 +67,15 @@ row_plan prepare_rows(call<Arch>& op, const Formula& formula) {
 template <class Width, class Formula, class Arch>
 void launch_rows(call<Arch>& op, const row_plan& plan, const Formula& formula) {
   constexpr int pack_size = input_pack_size<decltype(Formula::input)>;
-  constexpr int fixed_kind = row_kind_for(ceil_div(Width::cols, pack_size), Width::cols % pack_size == 0);
+  constexpr int fixed_kind =
+      row_kind_for(ceil_div(Width::cols, pack_size), Width::cols % pack_size == 0, Formula::needs);
   if (!op.ready()) return;
-  with_kernel_kind<Width, fixed_kind, row_kind_count>(plan.kind, [&](auto kind) {
-    op.launch(plan.shape(), row_kernel<Formula, decltype(kind)::value>{formula, plan.layout, plan.parked_slots});
+  with_kernel_kind<Width, fixed_kind, Formula::needs.kinds()>(plan.kind, [&](auto kind) {
+    op.launch(plan.shape(op.facts().wave_size), row_kernel<Formula, decltype(kind)::value>{formula, plan});
   });
 }
 
-/// Runs a formula on one row from inside a user's kernel. It takes no shared memory, so each pass reads the row.
+/// Runs a formula on one row from inside a user's kernel.
 template <class Formula>
 FUSEDOPS_DEVICE auto apply_to_row(device::team& team, index_t row, const Formula& formula) {
   using input_type = decltype(Formula::input);
@@ -79,7 +83,7 @@ FUSEDOPS_DEVICE auto apply_to_row(device::team& team, index_t row, const Formula
   const int packs = static_cast<int>(ceil_div(shape.cols, input_pack_size<input_type>));
   row_walk<input_pack_size<input_type>, false> walk(team, shape.cols, packs, ceil_div(packs, team.lanes()));
   walk.move_to(row, row >= 0 && row < shape.rows);
-  parked_row<input_type, false> stored(formula.input, walk, 0);
+  unkept_row<input_type> stored(formula.input, walk);
   return formula(stored, team);
 }
 

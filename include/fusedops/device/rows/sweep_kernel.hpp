@@ -10,24 +10,30 @@
 #include "../width_policy.hpp"
 #include "column_sums.hpp"
 #include "row_kernel.hpp"
-#include "staging.hpp"
+#include "run_buffer.hpp"
 #include "sweep_plan.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
-struct missing_tensor {
-  template <class Walk>
-  FUSEDOPS_DEVICE void request(const Walk& /*walk*/, int /*stage_offset*/) const {}
-};
+struct missing_tensor {};
+
+#ifdef XP_SWEEP
+static __device__ unsigned xp_counter;
+static __device__ unsigned long long xp_ends[4096];
+#endif
 
 /// `Slots` is 0 for rows of any width.
 template <int Size, bool Aligned, int Slots, int Sums, bool MayStage>
 class sweep {
  public:
   using site = slot_site<Size, Aligned>;
+
   template <class T>
-  using tensor = staged_matrix<T, Size, Aligned, Slots>;
+  struct tensor {
+    matrix_view<const T> view;
+    run_buffer<T, Size, Aligned> buffer;
+  };
 
   FUSEDOPS_DEVICE sweep(const sweep_needs& needs, const sweep_plan& plan, const partial_sums& partials, index_t block)
       : plan_(plan),
@@ -35,67 +41,65 @@ class sweep {
         walk_(team_, plan.layout.shape.cols, plan.layout.packs, plan.layout.slots),
         group_(block >> plan.layout.cluster_shift),
         sums_(partials, group_),
-        runs_(larger(device::wave_size() >> plan.layout.team_shift, 1)),
+        runs_(plan.layout.runs_per_wave(device::wave_size())),
         stage_bytes_(needs.stage_bytes(device::wave_size(), runs_, Aligned)) {
     const int resident_bytes = needs.resident_bytes(device::wave_size(), runs_, Aligned);
     const int wave = device::thread_index() / device::wave_size();
     next_resident_ = team_scratch_bytes + wave * (resident_bytes + plan.stages * stage_bytes_);
     next_streamed_ = next_resident_ + resident_bytes;
-    walk_.keep_in_registers();
+    walk_.move_to(0, true);
+    if constexpr (!Aligned) {
+      FUSEDOPS_NO_UNROLL
+      for (int slot = 0; slot < Slots; ++slot) {
+        if (walk_.at(slot).count % Size != 0) tail_slot_ = slot;
+      }
+    }
   }
 
   FUSEDOPS_DEVICE device::team& team() { return team_; }
 
   /// A matrix that is read row by row.
-  template <class T>
-  FUSEDOPS_DEVICE tensor<T> streamed(matrix_view<const T> view) {
-    return {view, walk_, claim<T>(next_streamed_)};
+  template <bool Present = true, class T>
+  FUSEDOPS_DEVICE auto streamed([[maybe_unused]] matrix_view<const T> view) {
+    if constexpr (Present) {
+      return tensor<T>{view, claim<T>(next_streamed_)};
+    } else {
+      return missing_tensor{};
+    }
   }
 
   /// A per-column vector, which all rows read. One that is left out reads as zeros.
-  template <class T>
-  FUSEDOPS_DEVICE tensor<T> resident(vector_view<const T> view) {
-    const tensor<T> copy{as_row(view), walk_, claim<T>(next_resident_)};
-    walk_.move_to(0, true);
-    if (is_staged() && view.data == nullptr) copy.clear(walk_);
-    if (is_staged() && view.data != nullptr) copy.request(walk_, 0);  // lands with the first stage
-    return copy;
-  }
-
-  // For tensors that only some forms of a formula have. A missing one costs nothing, and reads as zeros.
-
-  template <bool Present, class T>
-  FUSEDOPS_DEVICE auto streamed_if([[maybe_unused]] matrix_view<const T> view) {
+  template <bool Present = true, class T>
+  FUSEDOPS_DEVICE auto resident([[maybe_unused]] vector_view<const T> view) {
     if constexpr (Present) {
-      return streamed(view);
+      const tensor<T> copy{as_row(view), claim<T>(next_resident_)};
+      if (is_staged() && Aligned && view.data != nullptr) {
+        request(copy, 0);  // lands with the first stage
+      } else if (is_staged()) {
+        FUSEDOPS_NO_UNROLL
+        for (int slot = 0; slot < Slots; ++slot) copy.buffer.write(walk_, slot, load_pack(view, walk_.at(slot)));
+      }
+      return copy;
     } else {
       return missing_tensor{};
     }
   }
-
-  template <bool Present, class T>
-  FUSEDOPS_DEVICE auto resident_if([[maybe_unused]] vector_view<const T> view) {
-    if constexpr (Present) {
-      return resident(view);
-    } else {
-      return missing_tensor{};
-    }
-  }
-
-  FUSEDOPS_DEVICE floats<Size> read(missing_tensor /*source*/, const site& /*at*/) const { return {}; }
-  FUSEDOPS_DEVICE floats<Size> read_resident(missing_tensor /*source*/, const site& /*at*/) const { return {}; }
 
   /// The current row's values. In a lane with no elements they may be anything.
   template <class T>
   FUSEDOPS_DEVICE floats<Size> read(const tensor<T>& source, const site& at) const {
-    return to_floats(is_staged() ? source.read(walk_, at, stage_offset_) : load_pack(source.view(), at));
+    return to_floats(is_staged() ? source.buffer.moved_by(stage_).read(walk_, at.slot) : load_pack(source.view, at));
   }
 
   template <class T>
   FUSEDOPS_DEVICE floats<Size> read_resident(const tensor<T>& source, const site& at) const {
-    return to_floats(is_staged() ? source.read(walk_, at, 0)
-                                 : load_pack(vector(source.view().data, source.view().cols), at));
+    const vector_view<const T> view{source.view.data, source.view.cols};
+    return to_floats(is_staged() ? source.buffer.read(walk_, at.slot) : load_pack(view, at));
   }
+
+  // A tensor that is not `Present` in this form of a formula costs nothing, and reads as zeros.
+  FUSEDOPS_DEVICE floats<Size> read(missing_tensor /*source*/, const site& /*at*/) const { return {}; }
+  FUSEDOPS_DEVICE floats<Size> read_resident(missing_tensor /*source*/, const site& /*at*/) const { return {}; }
 
   template <class Update>
   FUSEDOPS_DEVICE void add_to_sum(int sum, const site& at, Update update) {
@@ -110,12 +114,23 @@ class sweep {
     });
   }
 
-  /// The same for a pass that stores, which all lanes of a wave make together. It adds to no sum and so needs no
-  /// register per slot, which lets the large misaligned code stay rolled.
-  template <class Visit>
-  FUSEDOPS_DEVICE void output_pass(Visit visit) const {
+  /// The row's last pass, which stores the floats that `visit` returns. Lanes without a pack call it too.
+  /// A misaligned row leaves through the stage of `spent`, one of the streamed tensors.
+  template <class Output, class T, class Visit>
+  FUSEDOPS_DEVICE void output_pass(const Output& output, [[maybe_unused]] const tensor<T>& spent, Visit visit) const {
+    if constexpr (!Aligned && leaves_through<Output, T>) {
+      if (is_staged()) {
+        const auto buffer = spent.buffer.moved_by(stage_);
+        each_slot<(Slots > 0)>([&](const site& at) {
+          if (walk_.wave_has(at.slot)) buffer.write(walk_, at.slot, to_pack<typename Output::value_type>(visit(at)));
+        });
+        return buffer.flush(walk_, Slots, output.view);
+      }
+    }
+    // No sum needs a register for each slot here, so the large misaligned code can stay rolled.
+    const Output own = for_row(output, walk_.row(), 0);
     each_slot<Aligned>([&](const site& at) {
-      if (walk_.wave_has(at.slot)) visit(at);
+      if (walk_.wave_has(at.slot)) own.store(at, visit(at));
     });
   }
 
@@ -125,33 +140,56 @@ class sweep {
     const index_t rows = plan_.layout.shape.rows;
     const index_t step = plan_.groups * plan_.layout.rows_per_block();
     const int own_team = team_in_block(plan_.layout);
-    const int ring_bytes = plan_.stages * stage_bytes_;
-    const auto request = [&](index_t row, int stage_offset) {
-      walk_.move_to(row, row < rows);
-      (streams.request(walk_, stage_offset), ...);
-      async_commit();
-    };
-
-    // The first turns only fill the ring, so that the code of a request exists once.
-    const index_t lead = is_staged() ? plan_.stages * step : 0;
     const index_t first = group_ * plan_.layout.rows_per_block() + own_team;
+    // With two stages, a turn requests the next row and then computes. Its first turn only requests, so that the code
+    // of a request exists once. With one stage, a turn requests its own row.
+    const bool looks_ahead = is_staged() && plan_.stages > 1;
+    const index_t lead = looks_ahead ? step : 0;
     auto state = load_state(smaller(first, rows - 1));
+#ifdef XP_SWEEP
+    unsigned ticket = 0, first_ticket = 0;
+    int turn = 0;
+#endif
     FUSEDOPS_NO_UNROLL
     for (index_t row = first - lead; row - own_team < rows; row += step) {
-      if (row >= 0) {
-        const auto next_state = load_state(smaller(row + step, rows - 1));
-        if (is_staged()) await_oldest_stage(plan_.stages);
-        if (is_staged() && !Aligned) device::sync_wave();
-        walk_.move_to(row, row < rows);
-        process(state);
-        if (is_staged() && !Aligned) device::sync_wave();
-        state = next_state;
+#if defined(XP_SWEEP) && defined(XP_PACE)
+      if (plan_.pace > 0) {
+        if (turn % 2 == 0 && (plan_.layout.rows_per_block() > 1 ? threadIdx.x % 32 : threadIdx.x) == 0) {
+          if (turn == 2) first_ticket = ticket;
+          const int ahead = turn > 2 ? (turn / 2 - 1) * int(gridDim.x) - int(ticket - first_ticket) : 0;
+          ticket = threadIdx.x == 0 ? atomicAdd(&xp_counter, 1) : *(volatile unsigned*)&xp_counter;
+          if (ahead > int(gridDim.x)) __nanosleep(min(int((ahead - gridDim.x) * plan_.pace * 100 / gridDim.x), 8000));
+        }
+        __syncwarp();
+        ++turn;
       }
+#endif
       if (is_staged()) {
-        request(row + lead, stage_offset_);
-        stage_offset_ = stage_offset_ + stage_bytes_ == ring_bytes ? 0 : stage_offset_ + stage_bytes_;
+        // One row in flight for each team is enough, and more slows the memory system down.
+        async_wait<0>();
+        if constexpr (!Aligned) device::sync_wave();
+        walk_.move_to(row + lead, row + lead < rows);
+        (request(streams, stage_), ...);
+        async_commit();
+        if (looks_ahead) {
+          stage_ = stage_bytes_ - stage_;
+        } else {
+          async_wait<0>();
+          if constexpr (!Aligned) device::sync_wave();
+        }
+        if (row < 0) continue;
       }
+      const auto next_state = load_state(smaller(row + step, rows - 1));
+      walk_.move_to(row, row < rows);
+      if constexpr (!Aligned && Slots > 0) {
+        if (is_staged()) (straighten(streams), ...);
+      }
+      process(state);
+      state = next_state;
     }
+#if defined(XP_SWEEP) && defined(XP_PACE)
+    if (threadIdx.x == 0) asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(xp_ends[blockIdx.x]));
+#endif
     sums_.finish(plan_.layout, walk_, team_scratch_bytes);
   }
 
@@ -170,11 +208,46 @@ class sweep {
   }
 
   template <class T>
-  FUSEDOPS_DEVICE int claim(int& next) const {
-    const int offset = next;
-    next += staged_wave_bytes(Size * bytes_of<T>, Slots, device::wave_size(), runs_, Aligned);
-    return offset;
+  FUSEDOPS_DEVICE run_buffer<T, Size, Aligned> claim(int& next) const {
+    run_buffer<T, Size, Aligned> buffer(walk_, next, Slots);
+    if constexpr (!Aligned) buffer.keep_in_register();
+    next += wave_buffer_bytes(Size * bytes_of<T>, Slots, device::wave_size(), runs_, Aligned);
+    return buffer;
   }
+
+  template <class T>
+  FUSEDOPS_DEVICE void request(const tensor<T>& source, int stage) const {
+    const auto buffer = source.buffer.moved_by(stage);
+    if constexpr (Aligned) {
+      const T* row = only_row(source.view, walk_.row()).data;
+      FUSEDOPS_UNROLL
+      for (int slot = 0; slot < Slots; ++slot) buffer.request_pack(walk_, slot, row);
+    } else {
+      buffer.request_slice(walk_, Slots, source.view);
+    }
+  }
+
+  /// Shifts a row that has landed into place, once for both passes.
+  template <class T>
+  FUSEDOPS_DEVICE void straighten(const tensor<T>& source) const {
+    using pack_type = pack<T, Size>;
+    const auto buffer = source.buffer.moved_by(stage_);
+    const int shift = bytes_past_boundary<chunk_words<pack_type>>(source.view.data + walk_.row() * source.view.stride);
+    pack_type packs[Slots];
+    FUSEDOPS_UNROLL
+    for (int slot = 0; slot < Slots; ++slot) packs[slot] = buffer.read_shifted(walk_, slot, shift);
+    device::sync_wave();
+    FUSEDOPS_UNROLL
+    for (int slot = 0; slot < Slots; ++slot) buffer.write(walk_, slot, packs[slot]);
+    if (tail_slot_ >= 0) {
+      pack_type tail = buffer.read(walk_, tail_slot_);
+      clear_from(tail, static_cast<int>(source.view.cols & (Size - 1)));
+      buffer.write(walk_, tail_slot_, tail);
+    }
+  }
+
+  FUSEDOPS_DEVICE void request(missing_tensor /*source*/, int /*stage*/) const {}
+  FUSEDOPS_DEVICE void straighten(missing_tensor /*source*/) const {}
 
   const sweep_plan& plan_;
   device::team team_;
@@ -185,7 +258,8 @@ class sweep {
   int stage_bytes_;
   int next_resident_;
   int next_streamed_;
-  int stage_offset_ = 0;
+  int stage_ = 0;       ///< the current stage, as an offset in bytes
+  int tail_slot_ = -1;  ///< of the row's partial last pack, in the one thread that has it
 };
 
 template <class Formula, int Kind, bool MayStage>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../../arch/call.hpp"
-#include "staging.hpp"
+#include "run_buffer.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
@@ -24,12 +24,12 @@ struct sweep_needs {
   /// Shared memory of one wave, for one stage and for the resident vectors.
   FUSEDOPS_HOST_DEVICE int stage_bytes(int wave_size, int runs, bool aligned) const {
     int bytes = 0;
-    for (const int pack_bytes : streamed) bytes += staged_wave_bytes(pack_bytes, sweep_slots, wave_size, runs, aligned);
+    for (const int pack_bytes : streamed) bytes += wave_buffer_bytes(pack_bytes, sweep_slots, wave_size, runs, aligned);
     return bytes;
   }
   FUSEDOPS_HOST_DEVICE int resident_bytes(int wave_size, int runs, bool aligned) const {
     int bytes = 0;
-    for (const int pack_bytes : resident) bytes += staged_wave_bytes(pack_bytes, sweep_slots, wave_size, runs, aligned);
+    for (const int pack_bytes : resident) bytes += wave_buffer_bytes(pack_bytes, sweep_slots, wave_size, runs, aligned);
     return bytes;
   }
 };
@@ -38,6 +38,7 @@ struct sweep_plan {
   sweep_kind kind;
   row_layout layout;
   int stages;
+  int pace;
   int shared_bytes;
   index_t groups;  ///< clusters in the grid, and so partial rows
   index_t partial_stride;
@@ -56,7 +57,7 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
                              bool aligned) {
   const int packs = static_cast<int>(ceil_div(clamped<index_t>(shape.cols, 0, max_row_cols), needs.pack_size));
   const auto ring_bytes = [&](const row_layout& layout, int stages, bool is_aligned) {
-    const int runs = larger(facts.wave_size / layout.lanes, 1);
+    const int runs = layout.runs_per_wave(facts.wave_size);
     const int bytes = layout.threads / facts.wave_size *
                       (needs.resident_bytes(facts.wave_size, runs, is_aligned) +
                        stages * needs.stage_bytes(facts.wave_size, runs, is_aligned));
@@ -78,7 +79,8 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
 #endif
   int blocks = 0;
   if (cluster_blocks <= facts.cluster_blocks) {
-    const int lanes = ceil_div(packs, slots * cluster_blocks);
+    // Fewer than eight lanes would each copy a part of a cache line.
+    const int lanes = larger(ceil_div(packs, slots * cluster_blocks), smaller(packs, 8));
     plan.layout = lay_out_rows(shape, needs.pack_size, lanes, facts.wave_size, cluster_blocks, shared_threads);
     blocks = sweep_threads / plan.layout.threads;
 #ifdef XP_SWEEP
@@ -88,9 +90,10 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
   }
   if (blocks > 0) {
     plan.kind = aligned ? sweep_aligned : sweep_misaligned;
-    plan.stages = max_stages;
+    plan.stages = 2;
+
 #ifdef XP_SWEEP
-    if (xp_stages) plan.stages = xp_stages;
+    if (xp_stages) plan.stages = xp_stages % 10, plan.pace = xp_stages / 10;
 #endif
     while (ring_bytes(plan.layout, plan.stages, aligned) > room(blocks)) --plan.stages;
     plan.shared_bytes = ring_bytes(plan.layout, plan.stages, aligned);

@@ -29,20 +29,19 @@ struct list_piece {
   FUSEDOPS_DEVICE void for_each_pack(Visit visit, const matrix_view<T>&... views) const {
     constexpr int step = list_threads * Size;
     const int own = device::thread_index() * Size;
-    if (size % Size == 0 && (... && (shift_of<pack<std::remove_const_t<T>, Size>>(views.data) == 0))) {
+    if (size % Size == 0 && (... && is_aligned_for<pack<std::remove_const_t<T>, Size>>(views.data))) {
       FUSEDOPS_NO_UNROLL
       for (int start = 0; start < size; start += Unroll * step) {
         FUSEDOPS_UNROLL
         for (int i = 0; i < Unroll; ++i) {
-          const int col = start + i * step + own;
-          visit(pack_site<Size, true>{0, col, col < size ? Size : 0, false, false});
+          visit(site_at<Size, true>(0, true, start + i * step + own, size, 0, 0));
         }
       }
     } else {
       const int lane = device::thread_index() & (device::wave_size() - 1);
       FUSEDOPS_NO_UNROLL
       for (int col = own; col - lane * Size < size; col += step) {
-        visit(pack_site<Size, false>{0, col, clamped(size - col, 0, Size), lane > 0, lane + 1 < device::wave_size()});
+        visit(site_at<Size, false>(0, true, col, size, lane, device::wave_size()));
       }
     }
   }

@@ -54,6 +54,10 @@ struct residual_input {
     return load_pack(sum, at);
   }
 
+  FUSEDOPS_DEVICE residual_input for_row(index_t row) const {
+    return {only_row(x, row), only_row(residual, row), only_row(sum, row)};
+  }
+
   FUSEDOPS_DEVICE void prefetch(const row_slice& slice) const {
     prefetch_slice(x, slice);
     prefetch_slice(residual, slice);

@@ -21,7 +21,10 @@ struct gather_rows {
     Site source = at;
     source.row = at.count > 0 ? static_cast<index_t>(indices[at.row]) : 0;
     const bool is_bad = at.count > 0 && (source.row < 0 || source.row >= weight.rows);
-    if (is_bad) source.count = 0;
+    if (is_bad) {
+      source.row = 0;
+      source.count = 0;
+    }
     floats<pack_size> values = to_floats(load_pack(weight, source));
     if (is_bad) {
       values = filled<pack_size>(not_a_number());

@@ -119,13 +119,16 @@ struct sum_tokens {
     const int first = at.count > 0 ? starts[at.row] : 0;
     const int last = at.count > 0 ? starts[at.row + 1] : 0;
     // Accumulating leaves the rows of absent tokens untouched, which is most of a large vocabulary.
-    if (accumulate && first == last) at.count = 0;
+    if (accumulate && first == last) {
+      at.count = 0;
+      at.is_inner = false;
+    }
     floats<Size> sum{};
     if (at.count > 0 && first < last) {
       const auto position_of = [&](int place) { return sorted_positions[place]; };
       const int first_run = ceil_div(first, run_length);
       const int last_run = larger(last / run_length, first_run);
-      const pack_site<Size, true> whole{0, at.col, Size, false, false};
+      const pack_site<Size, true> whole{0, at.col, Size, false, false, false};
       FUSEDOPS_NO_UNROLL
       for (int side = 0; side < 2; ++side) {
         add_rows(sum, dy, at, side == 0 ? first : last_run * run_length,

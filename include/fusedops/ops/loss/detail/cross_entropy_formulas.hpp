@@ -167,8 +167,8 @@ FUSEDOPS_DEVICE row_loss cross_entropy_of_row(Row& row, device::team& team, cons
     const gradient_terms terms =
         rule.terms_for(label, upstream.get(), logsumexp, all[top], fast_reciprocal(all[exp_sum]));
     const rare_packs<size> rare_gradients(label, rule.cap > 0 || terms.is_ignored ? 0 : rule.classes);
-    row.output_pass([&](const auto& at, const floats<size>& z) {
-      dlogits.store(at, rule.gradient(terms, rare_gradients.include(at.pack), at.col, z));
+    row.output_pass(dlogits, [&](const auto& at, const floats<size>& z) {
+      return rule.gradient(terms, rare_gradients.include(at.pack), at.col, z);
     });
   }
 
@@ -190,7 +190,8 @@ struct gradient_scale {
 
 template <class Input, class Label, class Output>
 struct cross_entropy_forward {
-  static constexpr bool keeps_row = !std::is_same_v<Output, none_t>;
+  static constexpr bool has_gradient = !std::is_same_v<Output, none_t>;
+  static constexpr row_needs needs{has_gradient, false};
 
   Input input;
   const Label* labels;
@@ -204,7 +205,8 @@ struct cross_entropy_forward {
   FUSEDOPS_DEVICE void operator()(Row& row, device::team& team) const {
     const index_t index = row.walk().row();
     const index_t label = row.walk().exists() ? static_cast<index_t>(labels[index]) : rule.ignore_index;
-    const row_loss result = cross_entropy_of_row(row, team, rule, label, keeps_row ? scale.load() : ratio{}, dlogits);
+    const row_loss result =
+        cross_entropy_of_row(row, team, rule, label, has_gradient ? scale.load() : ratio{}, dlogits);
     if (!team.is_leader() || !row.walk().exists()) return;
     row_losses[index] = result.loss;
     if (logsumexp != nullptr) logsumexp[index] = result.logsumexp;

@@ -49,9 +49,9 @@ struct norm_backward {
   FUSEDOPS_DEVICE void operator()(Sweep& sweep) const {
     const auto dys = sweep.streamed(gradient.dy);
     const auto xs = sweep.streamed(saved.values);
-    const auto dsums = sweep.template streamed_if<Gradient::has_residual>(gradient.dsum);
+    const auto dsums = sweep.template streamed<Gradient::has_residual>(gradient.dsum);
     const auto weights = sweep.resident(weight);
-    const auto biases = sweep.template resident_if<reads_bias>(saved.bias);
+    const auto biases = sweep.template resident<reads_bias>(saved.bias);
     const float per_col = fast_reciprocal(static_cast<float>(gradient.dy.cols));
 
     const auto terms_at = [&](const auto& at, const statistics& row) {
@@ -100,7 +100,7 @@ struct norm_backward {
       const float per_d = -(sums[0] * to_n * per_col) * to_n * row.rstd;
       const float constant = Centered ? -sums[sums.size - 1] * per_col * row.rstd : -0.0F;
 
-      sweep.output_pass([&](const auto& at) {
+      sweep.output_pass(dx, dys, [&](const auto& at) {
         const terms own = terms_at(at, row);
         floats<size> result = sweep.read(dsums, at);
         FUSEDOPS_UNROLL
@@ -110,7 +110,7 @@ struct norm_backward {
               multiply_add(own.dy[i], multiply_add(own.weight[i], row.rstd, offset * row.rstd), correction);
           result[i] = Gradient::has_residual ? own_dx + result[i] : own_dx;
         }
-        dx.store(at, result);
+        return result;
       });
     };
     sweep.for_each_row(load_statistics, process_row, dys, xs, dsums);

@@ -19,7 +19,7 @@ FUSEDOPS_HOST_DEVICE float weight_offset(vector_view<T> weight, bool zero_center
 
 template <bool Centered, class Input, class Weight, class Bias, class Output>
 struct norm_forward {
-  static constexpr bool keeps_row = true;
+  static constexpr row_needs needs{true, true};
 
   Input input;
   vector_view<const Weight> weight;
@@ -58,7 +58,7 @@ struct norm_forward {
     const float rstd = fast_rsqrt(multiply_add(team.sum(squares), fast_reciprocal(cols), eps));
 
     const float offset = weight_offset(weight, zero_centered_weight);
-    row.output_pass([&](const auto& at, floats<size> x) {
+    row.output_pass(output, [&](const auto& at, floats<size> x) {
       const floats<size> w = weight_at(at);
       const floats<size> b = Centered ? bias_at(at) : floats<size>{};
       FUSEDOPS_UNROLL
@@ -66,7 +66,7 @@ struct norm_forward {
         const float normalized = (x[i] - mean) * rstd;
         x[i] = Centered ? multiply_add(normalized, w[i] + offset, b[i]) : normalized * (w[i] + offset);
       }
-      output.store(at, x);
+      return x;
     });
     if (team.is_leader() && row.walk().exists()) {
       if (Centered && saved_mean.data != nullptr) saved_mean.data[row.walk().row()] = mean;
