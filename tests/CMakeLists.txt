@@ -4,12 +4,14 @@
 #   memcheck, racecheck  small cases under compute-sanitizer
 #   fast-math            the norm and loss suites, compiled with --use_fast_math by the target fast_math_programs
 
-find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h HINTS ENV CPATH REQUIRED)
+# A copy, because the assembled HIP compiler has system headers of its own and must see no others.
+find_file(DOCTEST_HEADER doctest/doctest.h HINTS ENV CPATH REQUIRED)
+configure_file("${DOCTEST_HEADER}" vendor/doctest/doctest.h COPYONLY)
 
 # Plain C++ on every back end: nvcc takes several times as long over it.
 add_library(test_main OBJECT main.cpp)
 target_include_directories(test_main PUBLIC .)
-target_include_directories(test_main SYSTEM PUBLIC "${DOCTEST_INCLUDE_DIR}")
+target_include_directories(test_main SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}/vendor")
 target_compile_options(test_main PRIVATE -O0)
 target_link_libraries(test_main PRIVATE fusedops_warnings)
 
