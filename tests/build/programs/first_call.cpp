@@ -5,8 +5,8 @@ namespace fo = fusedops;
 #include "shared_array.hpp"
 
 int main() {
-  const int rows = 3;
-  const int cols = 4096;
+  const fo::index_t rows = 3;
+  const fo::index_t cols = 4096;
   const fo::stream_t stream{};
   float* x_ptr = shared_array(rows * cols, 5);
   float* w_ptr = shared_array(cols, 2);

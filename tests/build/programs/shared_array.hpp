@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 
@@ -14,7 +15,7 @@ static inline void require_success(cudaError_t error) {
 #endif
 
 /// Never freed: these programs exit at once.
-static inline float* shared_array(int count, float value) {
+static inline float* shared_array(std::int64_t count, float value) {
   const std::size_t bytes = static_cast<std::size_t>(count) * sizeof(float);
   void* memory = nullptr;
 #if defined(__CUDACC__)
