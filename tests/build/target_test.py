@@ -11,8 +11,8 @@ from toolchains import compiler, expect_none, op_calls, run, write_source
 
 MOST_KERNELS_PER_CALL = 6
 
-# The skeletons that move whole tensors.
-STREAMING = re.compile(r"(row|sweep|elementwise|list)_kernel<")
+# The skeletons that move whole tensors, except the element-wise kernel for misaligned rows.
+STREAMING = re.compile(r"(row|sweep|list)_kernel<|elementwise_kernel<.*, true>$")
 
 
 def scratch_problems(kernels: list[Kernel]) -> Iterator[str]:
