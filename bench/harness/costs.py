@@ -1,7 +1,7 @@
 """What each op costs besides device time: compiling it, and calling it."""
 
 import ctypes
-import shutil
+import os
 import statistics
 import subprocess
 import tempfile
@@ -47,7 +47,7 @@ def compile_cost(source: str, target: str) -> tuple[float, int]:
     """Median seconds of three runs of nvcc, and the number of kernels."""
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "op.cu").write_text(source)
-        command = [shutil.which("nvcc") or "nvcc", f"-arch={target}", "-I", str(INCLUDE), "-Xptxas=-v", "-c", "op.cu"]
+        command = [os.environ.get("CUDACXX", "nvcc"), f"-arch={target}", "-I", str(INCLUDE), "-Xptxas=-v", "-c", "op.cu"]
         seconds = []
         for _ in range(3):
             start = time.perf_counter()

@@ -6,8 +6,6 @@
 //   output   void store(const Site&, floats<Site::size>) const;
 #pragma once
 
-#include <utility>
-
 #include "../core/operands.hpp"
 #include "pack_access.hpp"
 
@@ -93,10 +91,11 @@ FUSEDOPS_HOST_DEVICE matrix_output<T> as_output(const matrix_view<T>& view) {
   return {view};
 }
 
+// Not std::declval, which clang will not name in device code.
 template <class Input>
-using input_t = decltype(as_input(std::declval<Input>()));
+using input_t = decltype(as_input(*static_cast<const Input*>(nullptr)));
 template <class Output>
-using output_t = decltype(as_output(std::declval<Output>()));
+using output_t = decltype(as_output(*static_cast<const Output*>(nullptr)));
 
 /// The element type of an argument. An output of the user's own takes floats.
 template <class Argument, class = void>

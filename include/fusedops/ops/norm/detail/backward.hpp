@@ -7,6 +7,8 @@
 // n is never formed: n = d * to_n, and the row's constant to_n moves into the other factors.
 #pragma once
 
+#include <utility>
+
 #include "../../../device/math.hpp"
 #include "../../../device/rows/sweep_kernel.hpp"
 #include "../arguments.hpp"
