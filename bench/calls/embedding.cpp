@@ -5,8 +5,8 @@
 
 extern "C" {
 
-const char* embedding(const setting* on, index_t rows, index_t cols, index_t tokens, std::int64_t* indices, bf16* weight,
-                      bf16* y) {
+const char* embedding(const setting* on, index_t rows, index_t cols, index_t tokens, std::int64_t* indices,
+                      bf16* weight, bf16* y) {
   return report(fo::embedding(on->context(), fo::vector(indices, rows), fo::matrix(weight, tokens, cols),
                               fo::matrix(y, rows, cols)));
 }

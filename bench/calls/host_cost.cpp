@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <functional>
 #include <fusedops/ops/activation/swiglu.hpp>
 #include <fusedops/ops/embedding/embedding.hpp>
 #include <fusedops/ops/loss/cross_entropy.hpp>
@@ -9,7 +10,6 @@
 #include <fusedops/ops/norm/rms_norm.hpp>
 #include <fusedops/ops/optim/adamw.hpp>
 #include <fusedops/ops/optim/l2_norm.hpp>
-#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -59,7 +59,10 @@ extern "C" const char* host_cost(const setting* on, const char* name, char* memo
       {"bare launch", bare_launch},
       {"rms_norm", [&] { return fo::rms_norm(on->context(), matrix(0), columns(1), matrix(2), {.eps = 1e-6F}); }},
       {"rms_norm_backward",
-       [&] { return fo::rms_norm_backward(on->context(), matrix(0), matrix(1), columns(2), per_row(3), matrix(4), columns(5)); }},
+       [&] {
+         return fo::rms_norm_backward(on->context(), matrix(0), matrix(1), columns(2), per_row(3), matrix(4),
+                                      columns(5));
+       }},
       {"layer_norm", [&] { return fo::layer_norm(on->context(), matrix(0), columns(1), columns(2), matrix(3)); }},
       {"layer_norm_backward",
        [&] {
@@ -71,7 +74,8 @@ extern "C" const char* host_cost(const setting* on, const char* name, char* memo
        [&] { return fo::swiglu_backward(on->context(), matrix(0), matrix(1), matrix(2), matrix(3), matrix(4)); }},
       {"cross_entropy_with_grad",
        [&] {
-         return fo::cross_entropy_with_grad(on->context(), matrix(0), labels, fo::vector(per_row(1).data, 1), matrix(2));
+         return fo::cross_entropy_with_grad(on->context(), matrix(0), labels, fo::vector(per_row(1).data, 1),
+                                            matrix(2));
        }},
       {"embedding", [&] { return fo::embedding(on->context(), labels, matrix(0), matrix(1)); }},
       {"l2_norm", [&] { return fo::l2_norm(on->context(), lists[0], per_row(4).data); }},

@@ -50,6 +50,3 @@ const char* layer_norm_backward(const setting* on, index_t rows, index_t cols, b
                                         fo::matrix(dx, rows, cols), fo::vector(dw, cols), fo::vector(db, cols)));
 }
 }
-#ifdef XP_PACE
-extern "C" void xp_get_ends(void* to) { cudaMemcpyFromSymbol(to, fo::detail::xp_ends, 4096 * 8); }
-#endif

@@ -28,6 +28,8 @@ struct device_facts {
   int block_shared_bytes = 48 * 1024;
   int multiprocessor_shared_bytes = 48 * 1024;
   int cluster_blocks = 1;
+  int cache_bytes = 0;
+  int peak_bytes_per_nanosecond = 0;  ///< of the memory, by its data sheet; 0 if unknown
   bool async_copy = false;
   bool overlaps_launches = false;
   bool reads_pageable_memory = false;

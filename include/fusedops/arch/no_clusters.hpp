@@ -7,6 +7,7 @@ FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
 FUSEDOPS_DEVICE bool has_clusters() { return false; }
+FUSEDOPS_DEVICE void announce_start_to_cluster() {}
 FUSEDOPS_DEVICE void await_cluster_start() {}
 FUSEDOPS_DEVICE void sync_cluster() {}
 FUSEDOPS_DEVICE void store_in_block(int /*rank*/, float* /*local*/, float /*value*/) {}

@@ -65,27 +65,26 @@
   }                            \
   FUSEDOPS_POP_WARNINGS
 // XP
-#ifndef XP_BATCH
-#define XP_BATCH 4
-#endif
 #ifndef XP_MINB
 #define XP_MINB 2
 #endif
-#ifndef XP_SLOTS
-#define XP_SLOTS 4
+#ifndef XP_HELDB
+#define XP_HELDB 0
 #endif
-#ifndef XP_SWEEP_THREADS
-#define XP_SWEEP_THREADS 512
+#ifndef XP_LISTB
+#define XP_LISTB 0
 #endif
-#ifndef XP_LG
-#define XP_LG 2
+#ifndef XP_PIECE
+#define XP_PIECE 4096
 #endif
-#ifndef XP_SG
-#define XP_SG 2
+#ifndef XP_LOOP
+#define XP_LOOP FUSEDOPS_NO_UNROLL
 #endif
-#ifndef XP_NARROW
-#define XP_NARROW 0
+#ifdef XP_U2
+#undef XP_LOOP
+#ifdef __CUDA_ARCH__
+#define XP_LOOP _Pragma("unroll 2")
+#else
+#define XP_LOOP
 #endif
-#ifndef XP_PIN
-#define XP_PIN 1
 #endif

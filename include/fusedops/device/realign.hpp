@@ -65,15 +65,14 @@ FUSEDOPS_DEVICE void store_aligned(void* to, const Pack& stored) {
 }
 
 /// The pack that starts `shift` bytes into the window. Selects, because a run-time index would spill the registers.
-template <class Pack, int WindowWords>
-FUSEDOPS_DEVICE Pack cut_window(words<WindowWords> window, int shift) {
-  FUSEDOPS_UNROLL
-  for (int step = (WindowWords - Pack::word_count) / 2; step > 0; step /= 2) {
-    const bool moves = (shift & (4 * step)) != 0;
+template <class Pack>
+FUSEDOPS_DEVICE Pack cut_window(words<Pack::word_count + granule_words<Pack>> window, int shift) {
+  if constexpr (granule_words<Pack> == 2) {
+    const bool moves = (shift & 4) != 0;
     FUSEDOPS_UNROLL
-    for (int i = 0; i + step < WindowWords; ++i) {
+    for (int i = 0; i <= Pack::word_count; ++i) {
       // Copies, because between two array elements clang selects the address, which is a run-time index again.
-      const std::uint32_t moved = window.word[i + step];
+      const std::uint32_t moved = window.word[i + 1];
       const std::uint32_t unmoved = window.word[i];
       window.word[i] = moves ? moved : unmoved;
     }

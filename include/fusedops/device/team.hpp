@@ -5,6 +5,13 @@
 #include "pack.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+/// Unsigned, which makes the division one shift.
+FUSEDOPS_DEVICE int waves_in(int threads) {
+  return static_cast<int>(static_cast<unsigned>(threads) / static_cast<unsigned>(device::wave_size()));
+}
+}  // namespace detail
+
 namespace device {
 
 /// Shared memory for a team that is larger than a wave. It needs no initialization.
@@ -25,38 +32,39 @@ class team {
 
   /// `lanes` threads in each of `blocks` blocks: a power of two up to the wave size, or the whole block.
   FUSEDOPS_DEVICE team(int lane, int lanes, team_scratch* scratch, int rank = 0, int blocks = 1)
-      : lane_(lane), lanes_(lanes), rank_(rank), blocks_(blocks), scratch_(scratch) {}
+      : lane_(lane), lanes_(lanes), rank_(rank), blocks_(blocks), scratch_(scratch) {
+    if (blocks > 1) detail::announce_start_to_cluster();
+  }
 
   FUSEDOPS_DEVICE int lane() const { return lane_; }
   FUSEDOPS_DEVICE int lanes() const { return lanes_; }
   FUSEDOPS_DEVICE int rank() const { return rank_; }
   FUSEDOPS_DEVICE bool is_leader() const { return lane_ == 0 && rank_ == 0; }
 
-  /// Orders memory accesses among the team's threads in this block.
-  FUSEDOPS_DEVICE void sync() const {
-    if (lanes_ > wave_size()) {
-      sync_block();
-    } else {
-      sync_wave();
-    }
+  /// The first reduction would do this. A kernel that reduces in a loop calls it before, to keep the test out of it.
+  FUSEDOPS_DEVICE void await_other_blocks() {
+    if (blocks_ > 1 && !others_started_) detail::await_cluster_start();
+    others_started_ = true;
   }
 
   /// Every thread gets the result. `combine` must leave a value unchanged when the other is `identity`.
   template <int Count, class Combine>
   FUSEDOPS_DEVICE floats<Count> reduce(floats<Count> values, const floats<Count>& identity, Combine combine) {
     static_assert(Count <= team_scratch::max_values);
-    values = across_lanes(values, detail::smaller(lanes_, wave_size()), combine);
-    if (lanes_ <= wave_size()) return values;
+    if (lanes_ < wave_size()) return across_lanes(values, lanes_, combine);
+    values = across_wave(values, combine);
+    if (lanes_ == wave_size()) return values;
 
     half_ ^= 1;
-    if (lane_ % wave_size() == 0) {
+    if ((lane_ & (wave_size() - 1)) == 0) {
       FUSEDOPS_UNROLL
-      for (int i = 0; i < Count; ++i) scratch_->of_wave[half_][lane_ / wave_size()][i] = values[i];
+      for (int i = 0; i < Count; ++i) scratch_->of_wave[half_][detail::waves_in(lane_)][i] = values[i];
     }
     sync_block();
-    values = across_slots(scratch_->of_wave[half_], lanes_ / wave_size(), identity, combine);
+    values = across_slots(scratch_->of_wave[half_], detail::waves_in(lanes_), identity, combine);
     if (!detail::has_clusters() || blocks_ == 1) return values;
 
+    await_other_blocks();
     if (lane_ < blocks_) {
       FUSEDOPS_UNROLL
       for (int i = 0; i < Count; ++i) detail::store_in_block(lane_, &scratch_->of_block[half_][rank_][i], values[i]);
@@ -77,28 +85,45 @@ class team {
   FUSEDOPS_DEVICE float sum(float value) { return sum(floats<1>{{value}})[0]; }
 
  private:
+  /// A loop around a short combination costs more than the combination.
+  static constexpr int most_unrolled_values = 2;
+
   /// A butterfly over groups of `width` lanes, rounded up to a power of two.
   template <int Count, class Combine>
   FUSEDOPS_DEVICE static floats<Count> across_lanes(floats<Count> values, int width, Combine combine) {
     FUSEDOPS_NO_UNROLL
     for (int distance = 1; distance < width; distance *= 2) {
-      values = combine(values, shuffle(values, thread_index() ^ distance));
+      values = combine(values, detail::shuffle_across(values, distance));
     }
     return values;
   }
 
   template <int Count, class Combine>
+  FUSEDOPS_DEVICE static floats<Count> across_wave(floats<Count> values, Combine combine) {
+    if constexpr (Count > most_unrolled_values) {
+      return across_lanes(values, wave_size(), combine);
+    } else {
+      FUSEDOPS_UNROLL
+      for (int distance = 1; distance < 64; distance *= 2) {
+        if (distance < wave_size()) values = combine(values, detail::shuffle_across(values, distance));
+      }
+      return values;
+    }
+  }
+
+  template <int Count, class Combine>
   FUSEDOPS_DEVICE floats<Count> across_slots(const float (*slots)[team_scratch::max_values], int count,
                                              floats<Count> values, Combine combine) const {
-    int mask = count - 1;
-    mask |= mask >> 1;
-    mask |= mask >> 2;
-    mask |= mask >> 4;
-    if ((lane_ & mask) < count) {
+    const int in_wave = lane_ & (wave_size() - 1);
+    if (in_wave < count) {
       FUSEDOPS_UNROLL
-      for (int i = 0; i < Count; ++i) values[i] = slots[lane_ & mask][i];
+      for (int i = 0; i < Count; ++i) values[i] = slots[in_wave][i];
     }
-    return across_lanes(values, count, combine);
+    if constexpr (Count > most_unrolled_values) {
+      return shuffle(across_lanes(values, count, combine), 0);
+    } else {
+      return across_wave(values, combine);
+    }
   }
 
   int lane_;
@@ -107,6 +132,7 @@ class team {
   int blocks_;
   team_scratch* scratch_;
   int half_ = 0;
+  bool others_started_ = false;
 };
 
 }  // namespace device

@@ -76,10 +76,30 @@ FUSEDOPS_DEVICE void store_words(void* to, const words<Count>& value) {
 /// Starts moving the line at `address` into the last-level cache.
 FUSEDOPS_DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
+/// Wraps around, and may advance in steps of a microsecond.
+FUSEDOPS_DEVICE std::uint32_t clock_nanoseconds() {
+  std::uint32_t now = 0;
+  asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(now));
+  return now;
+}
+
+/// Approximate: the hardware may sleep for anything from none to twice the time.
+FUSEDOPS_DEVICE void sleep_nanoseconds(int duration) { __nanosleep(static_cast<unsigned>(duration)); }
+
 FUSEDOPS_DEVICE void atomic_or(std::uint32_t* word, std::uint32_t bits) { atomicOr(word, bits); }
 
 FUSEDOPS_DEVICE unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+// A "place" is a position in the launch's shared memory that is cheaper to use than an offset: with clusters, finding
+// the start of a block's own memory takes three instructions. Adding bytes to a place gives a place.
+
+FUSEDOPS_DEVICE int shared_place(int offset) { return static_cast<int>(shared_address(device::shared<char>(offset))); }
+
+template <class T>
+FUSEDOPS_DEVICE T* at_place(int place, int /*count*/ = 1) {
+  return static_cast<T*>(__cvta_shared_to_generic(static_cast<unsigned>(place)));
 }
 
 // Copies from global to shared memory that pass no register. They complete in groups, in order, and only the thread
@@ -117,10 +137,16 @@ FUSEDOPS_DEVICE void async_wait() {
 
 FUSEDOPS_DEVICE bool has_clusters() { return FUSEDOPS_CUDA_ARCH >= 900; }
 
-/// Returns when every block of the cluster has started. It orders no memory.
+/// A barrier in two halves, which orders no memory: a block must have started before another writes to it.
+FUSEDOPS_DEVICE void announce_start_to_cluster() {
+#if FUSEDOPS_CUDA_ARCH >= 900
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+#endif
+}
+
 FUSEDOPS_DEVICE void await_cluster_start() {
 #if FUSEDOPS_CUDA_ARCH >= 900
-  asm volatile("barrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait;" ::: "memory");
+  asm volatile("barrier.cluster.wait;" ::: "memory");
 #endif
 }
 
@@ -178,6 +204,15 @@ FUSEDOPS_DEVICE T* kept_global(T* pointer) {
   std::size_t address = __cvta_generic_to_global(pointer);
   asm volatile("" : "+l"(address));
   return static_cast<T*>(__cvta_global_to_generic(address));
+}
+
+/// The value of the lane whose number differs from ours in the bits of `distance`. The whole wave must call it.
+template <class T>
+FUSEDOPS_DEVICE T shuffle_across(const T& value, int distance) {
+  auto bits = bit_cast<words<sizeof(T) / 4>>(value);
+  FUSEDOPS_UNROLL
+  for (auto& word : bits.word) word = __shfl_xor_sync(0xFFFFFFFFU, word, distance);
+  return bit_cast<T>(bits);
 }
 
 /// The next lane's value; anything in the last lane. The whole wave must call it.

@@ -114,6 +114,13 @@ device_facts query_device(int device) {
   facts.multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
   facts.block_shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
   facts.multiprocessor_shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
+  facts.cache_bytes = attribute(cudaDevAttrL2CacheSize);
+  // Only where the formula, two transfers a clock, has been checked against a measurement.
+  if (facts.generation == arch::sm90::generation) {
+    const index_t kilohertz = attribute(cudaDevAttrMemoryClockRate);
+    facts.peak_bytes_per_nanosecond =
+        static_cast<int>(2 * kilohertz * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8000000);
+  }
   facts.reads_pageable_memory = attribute(cudaDevAttrPageableMemoryAccess) != 0;
 
   cudaFuncAttributes code{};

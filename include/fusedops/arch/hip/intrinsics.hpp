@@ -61,6 +61,17 @@ FUSEDOPS_DEVICE void store_words(void* to, const words<Count>& value) {
 FUSEDOPS_DEVICE void prefetch(const void* /*address*/) {}
 FUSEDOPS_DEVICE void atomic_or(std::uint32_t* word, std::uint32_t bits) { atomicOr(word, bits); }
 
+// Nothing is paced here, as the device facts give no bandwidth.
+FUSEDOPS_DEVICE std::uint32_t clock_nanoseconds() { return 0; }
+FUSEDOPS_DEVICE void sleep_nanoseconds(int /*duration*/) {}
+
+FUSEDOPS_DEVICE int shared_place(int offset) { return offset; }
+
+template <class T>
+FUSEDOPS_DEVICE T* at_place(int place, int count = 1) {
+  return device::shared<T>(place, count);
+}
+
 FUSEDOPS_DEVICE bool has_async_copy() { return false; }
 template <int Count>
 FUSEDOPS_DEVICE void async_copy(void* to, const void* from) {
@@ -75,6 +86,11 @@ FUSEDOPS_DEVICE float fast_reciprocal(float x) { return __builtin_amdgcn_rcpf(x)
 FUSEDOPS_DEVICE float fast_sqrt(float x) { return sqrtf(x); }
 FUSEDOPS_DEVICE float fast_rsqrt(float x) { return rsqrtf(x); }
 FUSEDOPS_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+
+template <class T>
+FUSEDOPS_DEVICE T shuffle_across(const T& value, int distance) {
+  return device::shuffle(value, device::thread_index() ^ distance);
+}
 
 template <int Count>
 FUSEDOPS_DEVICE words<Count> shuffle_from_right(const words<Count>& value) {

@@ -72,6 +72,17 @@ inline void prefetch(const void* /*address*/) {}
 // Atomic because several CPU threads may share one fault word.
 inline void atomic_or(std::uint32_t* word, std::uint32_t bits) { __atomic_fetch_or(word, bits, __ATOMIC_RELAXED); }
 
+// Nothing is paced here, as the device facts give no bandwidth.
+inline std::uint32_t clock_nanoseconds() { return 0; }
+inline void sleep_nanoseconds(int /*duration*/) {}
+
+inline int shared_place(int offset) { return offset; }
+
+template <class T>
+T* at_place(int place, int count = 1) {
+  return device::shared<T>(place, count);
+}
+
 inline bool has_async_copy() { return gpu().facts().async_copy; }
 
 /// The destination is poison from now until the wait, as a GPU may write it at any time in between.
@@ -105,6 +116,11 @@ inline float fast_rsqrt(float x) { return 1 / std::sqrt(x); }
 // without the library call that std::fma is on most CPU builds.
 inline float multiply_add(float a, float b, float c) {
   return static_cast<float>(static_cast<double>(a) * static_cast<double>(b) + static_cast<double>(c));
+}
+
+template <class T>
+T shuffle_across(const T& value, int distance, int site = __builtin_LINE()) {
+  return device::shuffle(value, device::thread_index() ^ distance, site);
 }
 
 template <int Count>

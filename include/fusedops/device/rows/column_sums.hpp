@@ -42,7 +42,7 @@ class column_sums {
       const auto own = to_pack<float>(sums_[0]);
       FUSEDOPS_UNROLL
       for (int i = 1; i < Count * Slots; ++i) sums_[i - 1] = sums_[i];
-      if (layout.rows_per_block() > 1) {
+      if (layout.block_rows > 1) {
         device::sync_block();
         store_aligned(device::shared<floats<Size>>(offset + device::thread_index() * bytes_of<floats<Size>>), own);
         device::sync_block();

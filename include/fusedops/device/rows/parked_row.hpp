@@ -18,12 +18,13 @@ class parked_row {
   using pack_type = pack<value_type, pack_size>;
 
   /// Where it can, this starts the whole row on its way, which no number of registers could hold.
-  FUSEDOPS_DEVICE parked_row(const Input& input, const walk_type& walk, int buffer_offset, int parked_slots)
+  FUSEDOPS_DEVICE parked_row(const Input& input, const walk_type& walk, bool all_rows_exist, int buffer_offset,
+                             int parked_slots)
       : input_(for_row(input, walk.row(), 0)),
         walk_(walk),
         buffer_(walk, buffer_offset, parked_slots),
-        parked_slots_(Parks ? kept(smaller(parked_slots, walk.wave_slots())) : 0) {
-    buffer_.keep_in_register();
+        parked_slots_(Parks ? kept(smaller(parked_slots, walk.wave_slots())) : 0),
+        plain_slots_(all_rows_exist ? kept(smaller(parked_slots_, walk.whole_slots())) : 0) {
     if constexpr (may_copy) {
       if (has_async_copy()) {
         if constexpr (Aligned) {
@@ -33,10 +34,11 @@ class parked_row {
           shift_ = buffer_.request_slice(walk_, parked_slots_, input.view);
         }
         async_commit();
+        if (walk.wave_has(parked_slots_)) prefetch_input(input_, walk.slice(prefetched_slots), 0);
         return;
       }
     }
-    prefetch_input(input_, walk.slice(Parks ? parked_slots_ : walk.wave_slots()), 0);
+    prefetch_input(input_, walk.slice(prefetched_slots), 0);
   }
 
   FUSEDOPS_DEVICE const walk_type& walk() const { return walk_; }
@@ -48,63 +50,70 @@ class parked_row {
 
   template <class Visit>
   FUSEDOPS_DEVICE void first_pass(Visit visit) {
-    int slot = 0;
-    if (may_copy && has_async_copy()) {
-      async_wait<0>();
-      if constexpr (!Aligned) device::sync_wave();
-      FUSEDOPS_NO_UNROLL
-      for (; slot < parked_slots_; ++slot) {
-        const auto at = walk_.at(slot);
-        const pack_type landed = Aligned ? buffer_.read(walk_, slot) : straighten(at);
-        if (at.count > 0) visit(at, to_floats(landed));
-      }
-    }
-    load_from(slot, visit);
+    if (!(may_copy && has_async_copy())) return load_all(visit);
+    async_wait<0>();
+    if constexpr (!Aligned) device::sync_wave();
+    each_plain_slot([&](int slot) {
+      visit(walk_.whole_at(slot), to_floats(Aligned ? buffer_.read(walk_, slot) : straighten(slot, pack_size)));
+    });
+    // At most one slot is ragged, unless the block's last rows are missing.
+    FUSEDOPS_NO_UNROLL
+    for (int slot = plain_slots_; !Aligned && slot < parked_slots_; ++slot) straighten(slot, walk_.at(slot).count);
+    each_other_slot(existing_only(visit));
   }
 
   template <class Visit>
   FUSEDOPS_DEVICE void next_pass(Visit visit) const {
-    const auto visit_existing = [&](const auto& at, const floats<pack_size>& values) {
-      if (at.count > 0) visit(at, values);
-    };
-    each_parked(visit_existing);
-    each_unparked(visit_existing);
+    each_plain_slot([&](int slot) { visit(walk_.whole_at(slot), to_floats(buffer_.read(walk_, slot))); });
+    each_other_slot(existing_only(visit));
   }
 
   template <class Output, class Visit>
   FUSEDOPS_DEVICE void output_pass(const Output& output, Visit visit) const {
+    constexpr bool leaves_buffered = !Aligned && leaves_through<Output, value_type>;
     const Output own = for_row(output, walk_.row(), 0);
-    const auto store = [&](const auto& at, const floats<pack_size>& values) { own.store(at, visit(at, values)); };
+    const auto store = [&](const site& at, const floats<pack_size>& values, [[maybe_unused]] bool is_parked) {
+      const floats<pack_size> result = visit(at, values);
+      if constexpr (leaves_buffered) {
+        if (is_parked) return buffer_.write(walk_, at.slot, to_pack<typename Output::value_type>(result));
+      }
+      own.store(at, result);
+    };
     // The end of the row first: it was read last, and so is the likeliest to be still in the cache.
-    each_unparked(store);
-    if constexpr (!Aligned && leaves_through<Output, value_type>) {
-      each_parked([&](const auto& at, const floats<pack_size>& values) {
-        buffer_.write(walk_, at.slot, to_pack<typename Output::value_type>(visit(at, values)));
-      });
-      buffer_.flush(walk_, parked_slots_, own.view);
-    } else {
-      each_parked(store);
-    }
+    each_other_slot(
+        [&](const site& at, const floats<pack_size>& values) { store(at, values, at.slot < parked_slots_); });
+    each_plain_slot([&](int slot) { store(walk_.whole_at(slot), to_floats(buffer_.read(walk_, slot)), true); });
+    if constexpr (leaves_buffered) buffer_.flush(walk_, parked_slots_, own.view);
   }
 
  private:
+  // All of a row of any likely width, and not so much of a longer one that it would evict itself.
+  static constexpr int prefetched_slots = 64;
+  using site = typename walk_type::site;
   static constexpr bool may_copy = Parks && is_plain_input<Input>;
 
+  template <class Visit>
+  FUSEDOPS_DEVICE static auto existing_only(Visit& visit) {
+    return [&](const site& at, const floats<pack_size>& values) {
+      if (at.count > 0) visit(at, values);
+    };
+  }
+
   /// Shifts a copied pack into its place. The whole wave must call it.
-  FUSEDOPS_DEVICE pack_type straighten(const typename walk_type::site& at) const {
-    pack_type shifted = buffer_.read_shifted(walk_, at.slot, shift_);
-    if (at.count < pack_size) clear_from(shifted, at.count);
+  FUSEDOPS_DEVICE pack_type straighten(int slot, int count) const {
+    pack_type shifted = buffer_.read_shifted(walk_, slot, shift_);
+    if (count < pack_size) clear_from(shifted, count);
     device::sync_wave();
-    buffer_.write(walk_, at.slot, shifted);
+    buffer_.write(walk_, slot, shifted);
     return shifted;
   }
 
   /// The first pass through registers, with several loads in flight where they do not branch.
   template <class Visit>
-  FUSEDOPS_DEVICE void load_from(int first, Visit visit) const {
+  FUSEDOPS_DEVICE void load_all(Visit visit) const {
     constexpr int batch = Aligned ? 4 : 1;
     FUSEDOPS_NO_UNROLL
-    for (; walk_.wave_has(first); first += batch) {
+    for (int first = 0; walk_.wave_has(first); first += batch) {
       pack_type packs[batch];
       FUSEDOPS_UNROLL
       for (int i = 0; i < batch; ++i) packs[i] = input_.load(walk_.at(first + i));
@@ -124,16 +133,17 @@ class parked_row {
   }
 
   template <class Visit>
-  FUSEDOPS_DEVICE void each_parked(Visit visit) const {
-    FUSEDOPS_NO_UNROLL
-    for (int slot = 0; slot < parked_slots_; ++slot) visit(walk_.at(slot), to_floats(buffer_.read(walk_, slot)));
+  FUSEDOPS_DEVICE void each_plain_slot(Visit visit) const {
+    XP_LOOP
+    for (int slot = 0; slot < plain_slots_; ++slot) visit(slot);
   }
 
   template <class Visit>
-  FUSEDOPS_DEVICE void each_unparked(Visit visit) const {
+  FUSEDOPS_DEVICE void each_other_slot(Visit visit) const {
     FUSEDOPS_NO_UNROLL
-    for (int slot = parked_slots_; walk_.wave_has(slot); ++slot) {
-      visit(walk_.at(slot), to_floats(reload(input_, walk_.at(slot), 0)));
+    for (int slot = plain_slots_; walk_.wave_has(slot); ++slot) {
+      const site at = walk_.at(slot);
+      visit(at, to_floats(slot < parked_slots_ ? buffer_.read(walk_, slot) : reload(input_, at, 0)));
     }
   }
 
@@ -141,6 +151,7 @@ class parked_row {
   walk_type walk_;
   run_buffer<value_type, pack_size, Aligned> buffer_;
   int parked_slots_;
+  int plain_slots_;  ///< the first ones, which are parked and whole in every lane, and so need no test
   int shift_ = 0;
 };
 

@@ -15,28 +15,31 @@ namespace FUSEDOPS_DETAIL {
 template <class Formula, int Kind>
 struct row_kernel {
   using input_type = decltype(Formula::input);
-  static constexpr bool is_held = Kind >= held_aligned;
-  static constexpr bool aligned = is_aligned(Kind);
+  static constexpr bool is_held = Kind >= held_lean;
+  static constexpr bool aligned = Kind != parked_misaligned;
   static constexpr bool keeps_row = Formula::needs.keeps_row;
+  static constexpr int held_slots = Formula::needs.held_slots(Kind);
   static constexpr int max_threads = max_row_threads;
-  static constexpr int min_blocks = is_held ? 0 : XP_MINB;
+  static constexpr int min_blocks = is_held ? (held_slots == 2 ? XP_HELDB : 0) : XP_MINB;
 
   Formula formula;
   row_plan plan;
 
   FUSEDOPS_DEVICE void operator()(index_t block) const {
     const row_layout& layout = plan.layout;
-    device::team team = join_team<!is_held>(layout, block);
-    const index_t row =
-        (block >> (is_held ? 0 : layout.cluster_shift)) * layout.rows_per_block() + team_in_block(layout);
-    row_walk<input_pack_size<input_type>, aligned> walk(team, layout.shape.cols, layout.packs, layout.slots);
+    const index_t group = group_of<!is_held>(layout, block);
+    device::team team = join_team<!is_held>(layout, block, group);
+    const index_t first_row = group * layout.block_rows;
+    const index_t row = first_row + team_in_block(layout);
+    row_walk<input_pack_size<input_type>, aligned> walk(team, layout);
     walk.move_to(row, row < layout.shape.rows);
-    const int buffer = team_scratch_bytes + device::thread_index() / device::wave_size() * plan.wave_bytes;
     if constexpr (is_held) {
-      held_row<input_type, aligned, held_slots, Kind == held_eager> stored(formula.input, walk, buffer);
+      held_row<input_type, held_slots, Kind == held_eager> stored(formula.input, walk);
       formula(stored, team);
     } else {
-      parked_row<input_type, aligned, keeps_row> stored(formula.input, walk, buffer, plan.buffer_slots);
+      const bool all_rows_exist = first_row + layout.block_rows <= layout.shape.rows;
+      const int buffer = team_scratch_bytes + waves_in(device::thread_index()) * plan.wave_bytes;
+      parked_row<input_type, aligned, keeps_row> stored(formula.input, walk, all_rows_exist, buffer, plan.parked_slots);
       formula(stored, team);
     }
   }
@@ -80,8 +83,8 @@ template <class Formula>
 FUSEDOPS_DEVICE auto apply_to_row(device::team& team, index_t row, const Formula& formula) {
   using input_type = decltype(Formula::input);
   const extents shape = formula.input.shape();
-  const int packs = static_cast<int>(ceil_div(shape.cols, input_pack_size<input_type>));
-  row_walk<input_pack_size<input_type>, false> walk(team, shape.cols, packs, ceil_div(packs, team.lanes()));
+  const row_layout layout = lay_out_team(shape, input_pack_size<input_type>, team.lanes(), device::wave_size(), 1);
+  row_walk<input_pack_size<input_type>, false> walk(team, layout);
   walk.move_to(row, row >= 0 && row < shape.rows);
   unkept_row<input_type> stored(formula.input, walk);
   return formula(stored, team);

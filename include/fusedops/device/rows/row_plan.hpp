@@ -6,64 +6,96 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
-enum row_kind : std::uint8_t { parked_aligned, parked_misaligned, held_aligned, held_misaligned, held_eager };
+enum row_kind : std::uint8_t { parked_aligned, parked_misaligned, held_lean, held_eager };
 
-constexpr bool is_aligned(int kind) { return kind != parked_misaligned && kind != held_misaligned; }
-
-inline constexpr int held_slots = 4;
 inline constexpr int max_row_threads = 512;
+
+/// How many instructions and registers a formula takes beside its row.
+enum class formula_cost : std::uint8_t {
+  light,   ///< can afford the fixed cost of a thread for only two packs, and holding its vectors
+  medium,  ///< needs four packs a thread, and holds its vectors only in a small call
+  heavy,   ///< is faster with the row in shared memory, at every width
+};
 
 /// What the plan needs to know of a formula.
 struct row_needs {
-  bool keeps_row;       ///< false for a single pass
-  bool fits_registers;  ///< false when it needs so many itself that a row in shared memory is faster at every width
+  bool keeps_row;  ///< false for a single pass
+  formula_cost cost;
 
-  [[nodiscard]] constexpr int kinds() const { return fits_registers ? held_eager + 1 : held_aligned; }
+  [[nodiscard]] constexpr int kinds() const { return cost == formula_cost::heavy ? held_lean : held_eager + 1; }
+  [[nodiscard]] constexpr int held_slots(int kind) const {
+    return kind == held_eager && cost == formula_cost::light ? 2 : 4;
+  }
 };
 
 struct row_plan {
   row_kind kind;
   row_layout layout;
-  int buffer_slots;  ///< in shared memory
+  int parked_slots;
   int wave_bytes;
 
   row_plan(row_kind chosen, const row_layout& rows, int slots, int wave_size)
       : kind(chosen),
         layout(rows),
-        buffer_slots(slots),
-        wave_bytes(wave_buffer_bytes(16, slots, wave_size, rows.runs_per_wave(wave_size), is_aligned(chosen))) {}
+        parked_slots(slots),
+        wave_bytes(
+            wave_buffer_bytes(16, slots, wave_size, rows.runs_per_wave(wave_size), chosen != parked_misaligned)) {}
 
   [[nodiscard]] launch_shape shape(int wave_size) const {
-    return {layout.row_groups() * layout.cluster_blocks(), layout.threads,
-            team_scratch_bytes + layout.threads / wave_size * wave_bytes, layout.cluster_blocks()};
+    return {layout.row_groups() * layout.cluster_blocks, layout.threads,
+            team_scratch_bytes + layout.threads / wave_size * wave_bytes, layout.cluster_blocks};
   }
 };
 
 constexpr row_kind row_kind_for(index_t packs, bool aligned, row_needs needs) {
-  if (needs.fits_registers && packs <= index_t{held_slots} * max_row_threads) {
-    return aligned ? held_aligned : held_misaligned;
+  if (!aligned) return parked_misaligned;
+  if (needs.cost == formula_cost::heavy || packs > index_t{4} * max_row_threads) return parked_aligned;
+  // Two packs a thread lose when they leave much of the second or third wave idle.
+  const bool fills_waves = packs <= 64 || packs % 64 == 0 || packs > 256;
+  return needs.cost == formula_cost::light && packs <= 512 && fills_waves ? held_eager : held_lean;
+}
+
+inline row_plan plan_held_rows(const device_facts& facts, extents shape, int pack_size, row_kind kind,
+                               row_needs needs) {
+  const int packs = packs_in_row(shape, pack_size);
+  // Fewer than four lanes would each read a part of a 64-byte segment.
+  const int lanes = larger(ceil_div(packs, needs.held_slots(kind)), smaller(packs, 4));
+  const row_layout layout = lay_out_rows(shape, pack_size, lanes, facts.wave_size, 1, 128);
+  // With four slots both kernels add in the same order, so this choice may depend on the batch.
+  const bool is_small = layout.row_groups() <= index_t{facts.multiprocessors} * 512 / layout.threads;
+  return {needs.cost == formula_cost::medium && is_small ? held_eager : kind, layout, 0, facts.wave_size};
+}
+
+inline row_plan plan_parked_rows(const device_facts& facts, extents shape, int pack_size, row_kind kind,
+                                 row_needs needs) {
+  const int packs = packs_in_row(shape, pack_size);
+  const auto packs_that_fit = [&](int blocks) {
+    return (facts.multiprocessor_shared_bytes / blocks - block_shared_overhead - team_scratch_bytes) / 16 -
+           max_row_threads;
+  };
+  // Blocks that share a multiprocessor overlap one's loads with another's arithmetic. Three are best, but two are
+  // better than a cluster, whose blocks all wait for the slowest.
+  int cluster_blocks = 1;
+  if (needs.keeps_row && packs > packs_that_fit(2)) {
+    cluster_blocks = smaller(ceil_pow2(ceil_div(packs, packs_that_fit(3))), facts.cluster_blocks);
   }
-  return aligned ? parked_aligned : parked_misaligned;
+  const int block_packs = ceil_div(packs, cluster_blocks);
+  const int resident_threads = needs.cost == formula_cost::heavy ? 1024 : 1280;
+  const int resident_blocks = !needs.keeps_row || block_packs <= packs_that_fit(4) ? 4
+                              : block_packs <= packs_that_fit(3)                   ? 3
+                                                                                   : 2;
+  const int most_lanes =
+      smaller(resident_threads / resident_blocks / facts.wave_size * facts.wave_size, max_row_threads);
+  const int lanes = smaller(ceil_div(block_packs, 6), most_lanes);
+  const row_layout layout = lay_out_rows(shape, pack_size, lanes, facts.wave_size, cluster_blocks, 128);
+  // A slot less leaves room for the overhangs of misaligned slices.
+  const int room = (facts.block_shared_bytes - team_scratch_bytes) / (16 * layout.threads) - 1;
+  return {kind, layout, needs.keeps_row ? smaller(layout.slots, room) : 0, facts.wave_size};
 }
 
 inline row_plan plan_rows(const device_facts& facts, extents shape, int pack_size, bool aligned, row_needs needs) {
-  const int packs = static_cast<int>(ceil_div(clamped<index_t>(shape.cols, 0, max_row_cols), pack_size));
-  const row_kind kind = row_kind_for(packs, aligned, needs);
-  if (kind >= held_aligned) {
-    // Fewer than four lanes would each read a part of a 64-byte segment.
-    const int lanes = larger(ceil_div(packs, held_slots), smaller(packs, 4));
-    const row_layout layout = lay_out_rows(shape, pack_size, lanes, facts.wave_size, 1, 128);
-    // Both kernels add in the same order, so this choice may depend on the batch.
-    const bool is_small = layout.row_groups() <= index_t{facts.multiprocessors} * 512 / layout.threads;
-    return {aligned && is_small ? held_eager : kind, layout, aligned ? 0 : held_slots, facts.wave_size};
-  }
-  constexpr int block_packs = 4096;
-  const int cluster_blocks =
-      needs.keeps_row ? smaller(ceil_pow2(ceil_div(packs, block_packs)), facts.cluster_blocks) : 1;
-  const int lanes = smaller(ceil_div(packs, 8 * cluster_blocks), max_row_threads);
-  const row_layout layout = lay_out_rows(shape, pack_size, lanes, facts.wave_size, cluster_blocks, 128);
-  const int room = (facts.block_shared_bytes - team_scratch_bytes) / (16 * layout.threads) - (aligned ? 0 : 1);
-  return {kind, layout, needs.keeps_row ? smaller(layout.slots, room) : 0, facts.wave_size};
+  const row_kind kind = row_kind_for(packs_in_row(shape, pack_size), aligned, needs);
+  return (kind >= held_lean ? plan_held_rows : plan_parked_rows)(facts, shape, pack_size, kind, needs);
 }
 
 }  // namespace detail

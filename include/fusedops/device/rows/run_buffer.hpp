@@ -25,38 +25,37 @@ class run_buffer {
   FUSEDOPS_DEVICE run_buffer(const walk_type& walk, int offset, int slots) {
     const int in_wave = device::thread_index() & (device::wave_size() - 1);
     if constexpr (Aligned) {
-      own_ = offset + in_wave * pack_bytes;
+      own_ = shared_place(offset + in_wave * pack_bytes);
     } else {
       const int earlier_runs = in_wave >> trailing_zeros(walk.run());
-      own_ = offset + 16 * earlier_runs + ((in_wave - walk.lane()) * slots + walk.lane()) * pack_bytes;
+      own_ = shared_place(offset + 16 * earlier_runs + ((in_wave - walk.lane()) * slots + walk.lane()) * pack_bytes);
     }
+    own_ = kept(own_);
   }
 
-  /// The same buffer in another stage of a ring.
+  /// The same buffer in another stage.
   FUSEDOPS_DEVICE run_buffer moved_by(int bytes) const {
     run_buffer moved = *this;
     moved.own_ += bytes;
     return moved;
   }
 
-  FUSEDOPS_DEVICE void keep_in_register() { own_ = kept(own_); }
-
   FUSEDOPS_DEVICE pack_type read(const walk_type& walk, int slot) const {
-    return load_aligned<pack_type>(device::shared<pack_type>(place_of(walk, slot)));
+    return load_aligned<pack_type>(at_place<pack_type>(place_of(walk, slot)));
   }
 
   template <class U>
   FUSEDOPS_DEVICE void write(const walk_type& walk, int slot, const pack<U, Size>& value) const {
     static_assert(sizeof(U) == sizeof(T));
-    store_aligned(device::shared<pack_type>(place_of(walk, slot)), value);
+    store_aligned(at_place<pack_type>(place_of(walk, slot)), value);
   }
 
   /// Starts copying one pack of an aligned row, which begins at `row`.
   FUSEDOPS_DEVICE void request_pack(const walk_type& walk, int slot, const T* row) const {
-    const auto at = walk.at(slot);
+    const auto at = walk.whole_at(slot);
     FUSEDOPS_UNROLL
     for (int part = 0; part < pack_bytes; part += chunk) {
-      if (at.count > 0) copy_chunk(place_of(walk, slot) + part, reinterpret_cast<const char*>(row + at.col) + part);
+      if (walk.has(slot)) copy_chunk(place_of(walk, slot) + part, reinterpret_cast<const char*>(row + at.col) + part);
     }
   }
 
@@ -72,8 +71,9 @@ class run_buffer {
     if (slice.row > 0 && slice.row + 1 < view.rows && view.stride >= Size) {
       const char* from = kept_global(first - shift);
       FUSEDOPS_NO_UNROLL
-      for (int part = slice.lane * chunk; part < end; part += slice.lanes * chunk)
-        copy_chunk(place + part, from + part);
+      for (int part = slice.lane * chunk; part < end; part += slice.lanes * chunk) {
+        copy_chunk(place + part, from + static_cast<unsigned>(part));
+      }
     } else {
       FUSEDOPS_NO_UNROLL
       for (int part = slice.lane * chunk; part < end; part += slice.lanes * chunk) {
@@ -82,7 +82,7 @@ class run_buffer {
         } else {
           FUSEDOPS_NO_UNROLL
           for (int byte = larger(part, shift); byte < smaller(part + chunk, end); byte += bytes_of<T>) {
-            *device::shared<T>(place + byte) = *reinterpret_cast<const T*>(first + (byte - shift));
+            *at_place<T>(place + byte) = *reinterpret_cast<const T*>(first + (byte - shift));
           }
         }
       }
@@ -109,12 +109,12 @@ class run_buffer {
     const int body = (bytes - head) & -pack_bytes;
     FUSEDOPS_NO_UNROLL
     for (int part = slice.lane * pack_bytes; part < body; part += slice.lanes * pack_bytes) {
-      store_aligned(first + head + part, shifted_at(place + part, head));
+      store_aligned(first + static_cast<unsigned>(head + part), shifted_at(place + part, head));
     }
     FUSEDOPS_NO_UNROLL
     for (int loose = slice.lane * bytes_of<T>; loose < bytes - body; loose += slice.lanes * bytes_of<T>) {
       const int byte = loose < head ? loose : loose + body;
-      *reinterpret_cast<U*>(first + byte) = *device::shared<U>(place + byte);
+      *reinterpret_cast<U*>(first + byte) = *at_place<U>(place + byte);
     }
   }
 
@@ -129,12 +129,12 @@ class run_buffer {
 
   FUSEDOPS_DEVICE static pack_type shifted_at(int place, int shift) {
     constexpr int granule = 4 * granule_words<pack_type>;
-    return load_shifted<pack_type>(device::shared<char>(place + (shift & -granule), pack_bytes + granule),
+    return load_shifted<pack_type>(at_place<char>(place + (shift & -granule), pack_bytes + granule),
                                    shift & (granule - 1));
   }
 
   FUSEDOPS_DEVICE static void copy_chunk(int place, const char* from) {
-    async_copy<chunk_words<pack_type>>(device::shared<char>(place, chunk), from);
+    async_copy<chunk_words<pack_type>>(at_place<char>(place, chunk), from);
   }
 
   int own_;  ///< where the thread's first pack is
@@ -145,11 +145,15 @@ inline constexpr bool is_plain_input = false;
 template <class T>
 inline constexpr bool is_plain_input<matrix_input<T>> = true;
 
+/// What an element of `Output` is known to write.
+template <class Output>
+inline constexpr int written_element_bytes = 0;
+template <class T>
+inline constexpr int written_element_bytes<matrix_output<T>> = bytes_of<T>;
+
 /// Whether a misaligned row of `Output` can leave through a buffer of `T`.
 template <class Output, class T>
-inline constexpr bool leaves_through = false;
-template <class U, class T>
-inline constexpr bool leaves_through<matrix_output<U>, T> = sizeof(U) == sizeof(T);
+inline constexpr bool leaves_through = written_element_bytes<Output> == bytes_of<T>;
 
 }  // namespace detail
 FUSEDOPS_END_NAMESPACE

@@ -18,11 +18,6 @@ namespace FUSEDOPS_DETAIL {
 
 struct missing_tensor {};
 
-#ifdef XP_SWEEP
-static __device__ unsigned xp_counter;
-static __device__ unsigned long long xp_ends[4096];
-#endif
-
 /// `Slots` is 0 for rows of any width.
 template <int Size, bool Aligned, int Slots, int Sums, bool MayStage>
 class sweep {
@@ -37,16 +32,17 @@ class sweep {
 
   FUSEDOPS_DEVICE sweep(const sweep_needs& needs, const sweep_plan& plan, const partial_sums& partials, index_t block)
       : plan_(plan),
-        team_(join_team<(Slots > 0)>(plan.layout, block)),
-        walk_(team_, plan.layout.shape.cols, plan.layout.packs, plan.layout.slots),
-        group_(block >> plan.layout.cluster_shift),
+        group_(group_of<(Slots > 0)>(plan.layout, block)),
+        team_(join_team<(Slots > 0)>(plan.layout, block, group_)),
+        walk_(team_, plan.layout),
         sums_(partials, group_),
         runs_(plan.layout.runs_per_wave(device::wave_size())),
         stage_bytes_(needs.stage_bytes(device::wave_size(), runs_, Aligned)) {
     const int resident_bytes = needs.resident_bytes(device::wave_size(), runs_, Aligned);
-    const int wave = device::thread_index() / device::wave_size();
+    const int wave = waves_in(device::thread_index());
     next_resident_ = team_scratch_bytes + wave * (resident_bytes + plan.stages * stage_bytes_);
     next_streamed_ = next_resident_ + resident_bytes;
+    team_.await_other_blocks();
     walk_.move_to(0, true);
     if constexpr (!Aligned) {
       FUSEDOPS_NO_UNROLL
@@ -110,7 +106,7 @@ class sweep {
   template <class Visit>
   FUSEDOPS_DEVICE void pass(Visit visit) const {
     each_slot<(Slots > 0)>([&](const site& at) {
-      if (at.count > 0) visit(at);
+      if (walk_.has(at.slot)) visit(at);
     });
   }
 
@@ -138,34 +134,19 @@ class sweep {
   template <class LoadState, class Process, class... Streams>
   FUSEDOPS_DEVICE void for_each_row(LoadState load_state, Process process, const Streams&... streams) {
     const index_t rows = plan_.layout.shape.rows;
-    const index_t step = plan_.groups * plan_.layout.rows_per_block();
+    const index_t step = plan_.groups * plan_.layout.block_rows;
     const int own_team = team_in_block(plan_.layout);
-    const index_t first = group_ * plan_.layout.rows_per_block() + own_team;
+    const index_t first = group_ * plan_.layout.block_rows + own_team;
     // With two stages, a turn requests the next row and then computes. Its first turn only requests, so that the code
     // of a request exists once. With one stage, a turn requests its own row.
     const bool looks_ahead = is_staged() && plan_.stages > 1;
     const index_t lead = looks_ahead ? step : 0;
     auto state = load_state(smaller(first, rows - 1));
-#ifdef XP_SWEEP
-    unsigned ticket = 0, first_ticket = 0;
-    int turn = 0;
-#endif
+    timetable turns(plan_.turn_nanoseconds);
     FUSEDOPS_NO_UNROLL
     for (index_t row = first - lead; row - own_team < rows; row += step) {
-#if defined(XP_SWEEP) && defined(XP_PACE)
-      if (plan_.pace > 0) {
-        if (turn % 2 == 0 && (plan_.layout.rows_per_block() > 1 ? threadIdx.x % 32 : threadIdx.x) == 0) {
-          if (turn == 2) first_ticket = ticket;
-          const int ahead = turn > 2 ? (turn / 2 - 1) * int(gridDim.x) - int(ticket - first_ticket) : 0;
-          ticket = threadIdx.x == 0 ? atomicAdd(&xp_counter, 1) : *(volatile unsigned*)&xp_counter;
-          if (ahead > int(gridDim.x)) __nanosleep(min(int((ahead - gridDim.x) * plan_.pace * 100 / gridDim.x), 8000));
-        }
-        __syncwarp();
-        ++turn;
-      }
-#endif
       if (is_staged()) {
-        // One row in flight for each team is enough, and more slows the memory system down.
+        turns.await_turn(plan_.turn_nanoseconds);
         async_wait<0>();
         if constexpr (!Aligned) device::sync_wave();
         walk_.move_to(row + lead, row + lead < rows);
@@ -187,9 +168,6 @@ class sweep {
       process(state);
       state = next_state;
     }
-#if defined(XP_SWEEP) && defined(XP_PACE)
-    if (threadIdx.x == 0) asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(xp_ends[blockIdx.x]));
-#endif
     sums_.finish(plan_.layout, walk_, team_scratch_bytes);
   }
 
@@ -210,7 +188,6 @@ class sweep {
   template <class T>
   FUSEDOPS_DEVICE run_buffer<T, Size, Aligned> claim(int& next) const {
     run_buffer<T, Size, Aligned> buffer(walk_, next, Slots);
-    if constexpr (!Aligned) buffer.keep_in_register();
     next += wave_buffer_bytes(Size * bytes_of<T>, Slots, device::wave_size(), runs_, Aligned);
     return buffer;
   }
@@ -250,9 +227,9 @@ class sweep {
   FUSEDOPS_DEVICE void straighten(missing_tensor /*source*/) const {}
 
   const sweep_plan& plan_;
+  index_t group_;
   device::team team_;
   row_walk<Size, Aligned> walk_;
-  index_t group_;
   column_sums<Sums, Size, Slots> sums_;
   int runs_;
   int stage_bytes_;
@@ -305,7 +282,7 @@ void launch_sweep(call<Arch>& op, extents shape, const Formula& formula, const s
   constexpr int pack_size = Formula::needs.pack_size;
   constexpr bool may_stage = is_target_set<Arch> || Arch::async_copy;
   // Whether a wider row fits the registers depends on the device, so a fixed width then compiles all kernels.
-  constexpr bool always_fits = ceil_div(Width::cols, pack_size) <= sweep_slots * sweep_threads / 2;
+  constexpr bool always_fits = Formula::needs.always_fit(ceil_div(Width::cols, pack_size));
   constexpr int fixed_kind = Width::cols % pack_size == 0 ? sweep_aligned : sweep_misaligned;
 
   check_row_width(op, shape.cols);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../arch/call.hpp"
+#include "pacing.hpp"
 #include "run_buffer.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -9,17 +10,26 @@ namespace FUSEDOPS_DETAIL {
 
 enum sweep_kind : std::uint8_t { sweep_aligned, sweep_misaligned, sweep_wide, sweep_kind_count };
 
-inline constexpr int sweep_slots = XP_SLOTS;
+inline constexpr int sweep_slots = 4;
 
 /// Per block and per multiprocessor: each thread then has 128 registers, half of them for two sums of 32 columns.
-inline constexpr int sweep_threads = XP_SWEEP_THREADS;
+inline constexpr int sweep_threads = 512;
 
 /// The tensors of a formula, as bytes per pack. Zero ends a list.
 struct sweep_needs {
   int pack_size;
   int sums;
+  int written;
   int streamed[3];
   int resident[2];
+
+  [[nodiscard]] constexpr int streamed_bytes() const { return streamed[0] + streamed[1] + streamed[2]; }
+
+  /// Whether rows of `packs` get the register kernels on every target.
+  [[nodiscard]] constexpr bool always_fit(index_t packs) const {
+    const index_t bytes = round_up(packs, 128) * (streamed_bytes() + resident[0] + resident[1]);
+    return packs <= index_t{sweep_slots} * sweep_threads && bytes + 4096 <= arch::sm89::shared_bytes;
+  }
 
   /// Shared memory of one wave, for one stage and for the resident vectors.
   FUSEDOPS_HOST_DEVICE int stage_bytes(int wave_size, int runs, bool aligned) const {
@@ -38,13 +48,13 @@ struct sweep_plan {
   sweep_kind kind;
   row_layout layout;
   int stages;
-  int pace;
+  int turn_nanoseconds;
   int shared_bytes;
   index_t groups;  ///< clusters in the grid, and so partial rows
   index_t partial_stride;
 
   [[nodiscard]] launch_shape shape() const {
-    return {groups * layout.cluster_blocks(), layout.threads, shared_bytes, layout.cluster_blocks()};
+    return {groups * layout.cluster_blocks, layout.threads, shared_bytes, layout.cluster_blocks};
   }
 };
 
@@ -55,13 +65,13 @@ inline int xp_stages = 0, xp_blocks = 0, xp_cluster = 0, xp_slots = 0, xp_shared
 /// The grid does not depend on `aligned`, so neither does the workspace, which is sized before there are pointers.
 inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, extents shape, const sweep_needs& needs,
                              bool aligned) {
-  const int packs = static_cast<int>(ceil_div(clamped<index_t>(shape.cols, 0, max_row_cols), needs.pack_size));
+  const int packs = packs_in_row(shape, needs.pack_size);
   const auto ring_bytes = [&](const row_layout& layout, int stages, bool is_aligned) {
     const int runs = layout.runs_per_wave(facts.wave_size);
     const int bytes = layout.threads / facts.wave_size *
                       (needs.resident_bytes(facts.wave_size, runs, is_aligned) +
                        stages * needs.stage_bytes(facts.wave_size, runs, is_aligned));
-    const int finish_bytes = layout.rows_per_block() > 1 ? layout.threads * needs.pack_size * bytes_of<float> : 0;
+    const int finish_bytes = layout.block_rows > 1 ? layout.threads * needs.pack_size * bytes_of<float> : 0;
     return team_scratch_bytes + larger(facts.async_copy ? bytes : 0, finish_bytes);
   };
   const auto room = [&](int blocks) {
@@ -71,6 +81,11 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
   sweep_plan plan{};
   plan.partial_stride = index_t{packs} * needs.pack_size;
   int cluster_blocks = ceil_pow2(ceil_div(packs, sweep_slots * sweep_threads));
+  // A block that would be alone on its multiprocessor without filling it is better split in two.
+  if (cluster_blocks > 1 && 2 * cluster_blocks <= facts.cluster_blocks &&
+      ceil_div(packs, sweep_slots * cluster_blocks) <= sweep_threads * 5 / 8) {
+    cluster_blocks *= 2;
+  }
   int slots = sweep_slots, shared_threads = 256;
 #ifdef XP_SWEEP
   if (xp_cluster) cluster_blocks = xp_cluster;
@@ -93,7 +108,8 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
     plan.stages = 2;
 
 #ifdef XP_SWEEP
-    if (xp_stages) plan.stages = xp_stages % 10, plan.pace = xp_stages / 10;
+    if (xp_stages) plan.stages = xp_stages % 10;
+    xp_pace = xp_stages / 10;
 #endif
     while (ring_bytes(plan.layout, plan.stages, aligned) > room(blocks)) --plan.stages;
     plan.shared_bytes = ring_bytes(plan.layout, plan.stages, aligned);
@@ -104,8 +120,13 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
     plan.shared_bytes = team_scratch_bytes;
   }
   // A large cluster must fit one group of multiprocessors, and the groups' remainders stay empty.
-  const int usable = plan.layout.cluster_blocks() > 2 ? multiprocessors * 7 / 8 : multiprocessors;
-  plan.groups = smaller<index_t>(larger(usable * blocks / plan.layout.cluster_blocks(), 1), plan.layout.row_groups());
+  const int usable = plan.layout.cluster_blocks > 2 ? multiprocessors * 7 / 8 : multiprocessors;
+  plan.groups = smaller<index_t>(larger(usable * blocks / plan.layout.cluster_blocks, 1), plan.layout.row_groups());
+  if (plan.groups > 0 && plan.kind != sweep_wide) {
+    const index_t turn_rows = plan.groups * plan.layout.block_rows;
+    plan.turn_nanoseconds = turn_nanoseconds(
+        facts, turn_rows * plan.layout.whole_packs * (needs.streamed_bytes() + needs.written), shape.rows / turn_rows);
+  }
   return plan;
 }
 

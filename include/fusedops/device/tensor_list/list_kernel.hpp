@@ -20,7 +20,7 @@ struct list_piece {
 
   template <class T>
   FUSEDOPS_DEVICE matrix_view<T> of(const tensor_list<T>& list) const {
-    return {static_cast<T*>(const_cast<void*>(list.table().entries[tensor].data)) + first, 1, size, 0};
+    return {static_cast<T*>(list.table().entries[tensor].data) + first, 1, size, 0};
   }
 
   /// Calls `visit(site)` for the thread's packs. Whether they are aligned is decided here, for each piece, from the
@@ -50,6 +50,7 @@ struct list_piece {
 template <class Formula>
 struct list_kernel {
   static constexpr int max_threads = list_threads;
+  static constexpr int min_blocks = XP_LISTB;
   static constexpr int pieces_per_chunk = list_chunk / Formula::piece_size;
 
   Formula formula;
@@ -93,7 +94,7 @@ void declare_list(call<Arch>& op, const char* name, const tensor_list<T>& list, 
   op.require(table.count == model.count, "%s has %d tensors, %s has %d", name, table.count, model_name, model.count);
   op.require(table.sizes_hash == model.sizes_hash, "%s and %s differ in their tensors' sizes (%lld and %lld in all)",
              name, model_name, table.elements, model.elements);
-  const vector_view<T> first{static_cast<T*>(const_cast<void*>(table.first_data)), table.first_size};
+  const vector_view<T> first{static_cast<T*>(table.first_data), table.first_size};
   if constexpr (Written) {
     op.writes_elements(name, first);
   } else {

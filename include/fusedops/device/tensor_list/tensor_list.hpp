@@ -12,7 +12,7 @@ namespace detail {
 inline constexpr int list_chunk = 8192;
 
 struct list_entry {
-  const void* data;
+  void* data;  ///< the list's type says whether it may be written
   index_t size;
   index_t first_chunk;
 };
@@ -25,7 +25,7 @@ struct list_table {
   index_t chunks = 0;
   index_t elements = 0;
   std::uint64_t sizes_hash = 0;
-  const void* first_data = nullptr;  ///< of the first tensor that is not empty
+  void* first_data = nullptr;  ///< of the first tensor that is not empty
   index_t first_size = 0;
 };
 
@@ -134,14 +134,14 @@ FUSEDOPS_HIDDEN status make_tensor_list(const basic_context<Arch>& ctx, const ve
     batch.count = detail::smaller(table.count - first, detail::write_table_kernel::max_threads);
     for (int i = 0; i < batch.count; ++i) {
       const vector_view<T> tensor = tensors[first + i];
-      batch.entries[i] = {tensor.data, tensor.size, table.chunks};
+      batch.entries[i] = {const_cast<std::remove_const_t<T>*>(tensor.data), tensor.size, table.chunks};
       table.chunks += detail::ceil_div(tensor.size, detail::list_chunk);
       table.elements += tensor.size;
       const std::uint64_t mixed =
           (table.sizes_hash + static_cast<std::uint64_t>(tensor.size) + 1) * 0x9E3779B97F4A7C15U;
       table.sizes_hash = mixed ^ (mixed >> 29);
       if (table.first_size == 0) {
-        table.first_data = tensor.data;
+        table.first_data = batch.entries[i].data;
         table.first_size = tensor.size;
       }
     }

@@ -191,7 +191,7 @@ struct gradient_scale {
 template <class Input, class Label, class Output>
 struct cross_entropy_forward {
   static constexpr bool has_gradient = !std::is_same_v<Output, none_t>;
-  static constexpr row_needs needs{has_gradient, false};
+  static constexpr row_needs needs{has_gradient, formula_cost::heavy};
 
   Input input;
   const Label* labels;

@@ -28,6 +28,7 @@ struct norm_backward {
   static constexpr sweep_needs needs{
       size,
       Centered ? 2 : 1,
+      size* written_element_bytes<Output>,
       {size * bytes_of<dy_type>, size* bytes_of<x_type>, Gradient::has_residual ? size* bytes_of<dsum_type> : 0},
       {size * bytes_of<Weight>, reads_bias ? size* bytes_of<bias_type> : 0}};
 
@@ -56,7 +57,7 @@ struct norm_backward {
     const auto biases = sweep.template resident<reads_bias>(saved.bias);
     const float per_col = fast_reciprocal(static_cast<float>(gradient.dy.cols));
 
-    const auto terms_at = [&](const auto& at, const statistics& row) {
+    const auto terms_at = [&](const auto& at, [[maybe_unused]] const statistics& row) {
       terms own{sweep.read(dys, at), sweep.read(xs, at), sweep.read_resident(weights, at)};
       const floats<size> bias = sweep.read_resident(biases, at);
       FUSEDOPS_UNROLL

@@ -19,7 +19,7 @@ FUSEDOPS_HOST_DEVICE float weight_offset(vector_view<T> weight, bool zero_center
 
 template <bool Centered, class Input, class Weight, class Bias, class Output>
 struct norm_forward {
-  static constexpr row_needs needs{true, true};
+  static constexpr row_needs needs{true, Centered ? formula_cost::medium : formula_cost::light};
 
   Input input;
   vector_view<const Weight> weight;
@@ -63,8 +63,8 @@ struct norm_forward {
       const floats<size> b = Centered ? bias_at(at) : floats<size>{};
       FUSEDOPS_UNROLL
       for (int i = 0; i < size; ++i) {
-        const float normalized = (x[i] - mean) * rstd;
-        x[i] = Centered ? multiply_add(normalized, w[i] + offset, b[i]) : normalized * (w[i] + offset);
+        const float scale = multiply_add(w[i], rstd, offset * rstd);
+        x[i] = Centered ? multiply_add(x[i] - mean, scale, b[i]) : x[i] * scale;
       }
       return x;
     });
