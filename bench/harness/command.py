@@ -1,6 +1,7 @@
 """Measures the ceiling, the peers and fusedops on one card, and updates that card's result files."""
 
 import argparse
+import contextlib
 import csv
 import multiprocessing
 import os
@@ -23,11 +24,11 @@ Row = dict[str, str]
 
 def warm_up(library_path: Path, name: str) -> None:
     """Fills the peers' compile caches. They still tune themselves later, when nothing else uses the GPU."""
-    contest = next(case for case in CASES if case.name == name).make(Library(library_path))
-    for call in contest.peers.values():
-        call()
+    # Many processes share the memory. A peer that finds none is compiled when it is measured.
+    with contextlib.suppress(torch.OutOfMemoryError):
+        for call in next(case for case in CASES if case.name == name).make(Library(library_path)).peers.values():
+            call()
     torch.cuda.synchronize()
-    del contest
     torch.compiler.reset()
     torch.cuda.empty_cache()
 

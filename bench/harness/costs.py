@@ -61,6 +61,7 @@ def host_microseconds(library: Library, name: str) -> float | None:
     """None for an op whose host time is mostly the vendor's sort."""
     memory = torch.zeros(16 << 20, dtype=torch.uint8, device="cuda")
     result = ctypes.c_double()
+    torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         library.call("host_cost", name.encode(), memory, ctypes.byref(result))
         torch.cuda.synchronize()

@@ -64,27 +64,3 @@
   }                            \
   }                            \
   FUSEDOPS_POP_WARNINGS
-// XP
-#ifndef XP_MINB
-#define XP_MINB 2
-#endif
-#ifndef XP_HELDB
-#define XP_HELDB 0
-#endif
-#ifndef XP_LISTB
-#define XP_LISTB 0
-#endif
-#ifndef XP_PIECE
-#define XP_PIECE 4096
-#endif
-#ifndef XP_LOOP
-#define XP_LOOP FUSEDOPS_NO_UNROLL
-#endif
-#ifdef XP_U2
-#undef XP_LOOP
-#ifdef __CUDA_ARCH__
-#define XP_LOOP _Pragma("unroll 2")
-#else
-#define XP_LOOP
-#endif
-#endif

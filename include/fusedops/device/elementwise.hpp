@@ -22,6 +22,7 @@ inline constexpr int batch_of<Formula, std::void_t<decltype(Formula::batch)>> = 
 template <class Formula, bool Aligned>
 struct elementwise_kernel {
   static constexpr int max_threads = 256;
+  static constexpr int min_blocks = min_blocks_of<Formula>;
   static constexpr int batch = Aligned ? batch_of<Formula> : 1;  // misaligned loads branch, and so cannot overlap
   static constexpr int size = Formula::pack_size;
 

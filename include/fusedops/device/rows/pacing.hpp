@@ -11,17 +11,10 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
-#ifdef XP_SWEEP
-inline int xp_pace = 0;
-#endif
-
 /// The least time for a turn, in which the whole grid moves `turn_bytes`. Zero for data that may come from the cache.
 inline int turn_nanoseconds(const device_facts& facts, index_t turn_bytes, index_t turns) {
   // Streaming reaches 89 to 93% of the data sheet's figure.
-  double share_of_peak = 0.93;
-#ifdef XP_SWEEP
-  if (xp_pace) share_of_peak = xp_pace / 100.0;
-#endif
+  constexpr double share_of_peak = 0.93;
   if (facts.peak_bytes_per_nanosecond <= 0 || turn_bytes * turns < 4 * index_t{facts.cache_bytes}) return 0;
   return static_cast<int>(static_cast<double>(turn_bytes) / (share_of_peak * facts.peak_bytes_per_nanosecond));
 }

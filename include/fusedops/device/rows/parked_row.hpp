@@ -134,7 +134,7 @@ class parked_row {
 
   template <class Visit>
   FUSEDOPS_DEVICE void each_plain_slot(Visit visit) const {
-    XP_LOOP
+    FUSEDOPS_NO_UNROLL
     for (int slot = 0; slot < plain_slots_; ++slot) visit(slot);
   }
 

@@ -20,7 +20,8 @@ struct row_kernel {
   static constexpr bool keeps_row = Formula::needs.keeps_row;
   static constexpr int held_slots = Formula::needs.held_slots(Kind);
   static constexpr int max_threads = max_row_threads;
-  static constexpr int min_blocks = is_held ? (held_slots == 2 ? XP_HELDB : 0) : XP_MINB;
+  // Left to itself, the compiler spills in the parked kernels to reach an occupancy that shared memory rules out.
+  static constexpr int min_blocks = is_held ? 0 : 2;
 
   Formula formula;
   row_plan plan;
@@ -49,10 +50,6 @@ inline void check_row_width(call_checks& call, index_t cols) {
   call.require(cols <= max_row_cols, "the rows have %lld columns, the limit is %lld", cols, max_row_cols);
 }
 
-#ifdef XP_SWEEP
-inline bool (*xp_row_plan)(row_plan&, const device_facts&, int) = nullptr;
-#endif
-
 /// Checks what the skeleton needs, and plans. Call it after declaring the operands and before the first launch.
 template <class Width, class Formula, class Arch>
 row_plan prepare_rows(call<Arch>& op, const Formula& formula) {
@@ -60,11 +57,7 @@ row_plan prepare_rows(call<Arch>& op, const Formula& formula) {
   const extents shape = formula.input.shape();
   check_row_width(op, shape.cols);
   const bool aligned = choose_aligned<Width>(op, shape.cols, pack_size);
-  row_plan plan = plan_rows(op.facts(), shape, pack_size, aligned, Formula::needs);
-#ifdef XP_SWEEP
-  if (xp_row_plan) xp_row_plan(plan, op.facts(), pack_size);
-#endif
-  return plan;
+  return plan_rows(op.facts(), shape, pack_size, aligned, Formula::needs);
 }
 
 template <class Width, class Formula, class Arch>

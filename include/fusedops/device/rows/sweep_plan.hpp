@@ -58,10 +58,6 @@ struct sweep_plan {
   }
 };
 
-#ifdef XP_SWEEP
-inline int xp_stages = 0, xp_blocks = 0, xp_cluster = 0, xp_slots = 0, xp_shared_threads = 256;
-#endif
-
 /// The grid does not depend on `aligned`, so neither does the workspace, which is sized before there are pointers.
 inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, extents shape, const sweep_needs& needs,
                              bool aligned) {
@@ -86,31 +82,17 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
       ceil_div(packs, sweep_slots * cluster_blocks) <= sweep_threads * 5 / 8) {
     cluster_blocks *= 2;
   }
-  int slots = sweep_slots, shared_threads = 256;
-#ifdef XP_SWEEP
-  if (xp_cluster) cluster_blocks = xp_cluster;
-  if (xp_slots) slots = xp_slots;
-  shared_threads = xp_shared_threads;
-#endif
   int blocks = 0;
   if (cluster_blocks <= facts.cluster_blocks) {
     // Fewer than eight lanes would each copy a part of a cache line.
-    const int lanes = larger(ceil_div(packs, slots * cluster_blocks), smaller(packs, 8));
-    plan.layout = lay_out_rows(shape, needs.pack_size, lanes, facts.wave_size, cluster_blocks, shared_threads);
+    const int lanes = larger(ceil_div(packs, sweep_slots * cluster_blocks), smaller(packs, 8));
+    plan.layout = lay_out_rows(shape, needs.pack_size, lanes, facts.wave_size, cluster_blocks, 256);
     blocks = sweep_threads / plan.layout.threads;
-#ifdef XP_SWEEP
-    if (xp_blocks) blocks = xp_blocks;
-#endif
     while (blocks > 0 && ring_bytes(plan.layout, 1, false) > room(blocks)) --blocks;
   }
   if (blocks > 0) {
     plan.kind = aligned ? sweep_aligned : sweep_misaligned;
     plan.stages = 2;
-
-#ifdef XP_SWEEP
-    if (xp_stages) plan.stages = xp_stages % 10;
-    xp_pace = xp_stages / 10;
-#endif
     while (ring_bytes(plan.layout, plan.stages, aligned) > room(blocks)) --plan.stages;
     plan.shared_bytes = ring_bytes(plan.layout, plan.stages, aligned);
   } else {

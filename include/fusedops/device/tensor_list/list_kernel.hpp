@@ -50,7 +50,6 @@ struct list_piece {
 template <class Formula>
 struct list_kernel {
   static constexpr int max_threads = list_threads;
-  static constexpr int min_blocks = XP_LISTB;
   static constexpr int pieces_per_chunk = list_chunk / Formula::piece_size;
 
   Formula formula;

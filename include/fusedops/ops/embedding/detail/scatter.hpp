@@ -107,6 +107,7 @@ struct sum_runs {
 template <class T, class Gradient, int Size>
 struct sum_tokens {
   static constexpr int pack_size = Size;
+  static constexpr int min_blocks = 3;  // enough registers for a batch of rows, without spills
   matrix_view<const T> dy;
   const std::uint32_t* sorted_positions;
   const int* starts;
