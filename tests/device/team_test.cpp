@@ -20,7 +20,7 @@ struct reduce_repeatedly {
 
   FUSEDOPS_DEVICE void operator()(index_t block) const {
     const int thread = device::thread_index();
-    device::team team(thread % lanes, lanes, device::shared<device::team_scratch>(0));
+    fo::detail::team team(thread % lanes, lanes, device::shared<device::team_scratch>(0));
     float* own = results + (block * device::block_threads() + thread) * rounds;
     for (int round = 0; round < rounds - 1; ++round) own[round] = team.sum(static_cast<float>(thread + round));
     const auto larger = [](fo::floats<1> a, fo::floats<1> b) { return a[0] > b[0] ? a : b; };

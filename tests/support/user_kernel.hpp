@@ -11,15 +11,19 @@ namespace fusedops_test {
 template <class RowOp>
 struct user_row_kernel {
   static constexpr int max_threads = 192;
+  static constexpr int rows_per_team = 2;
   RowOp row_op;
   bool is_block_team;
 
   FUSEDOPS_DEVICE void operator()(index_t block) const {
     namespace device = fo::device;
-    device::team team =
-        is_block_team ? device::team::of_block(*device::shared<device::team_scratch>(0)) : device::team::of_wave();
-    const int teams = max_threads / team.lanes();
-    row_op(team, block * teams + device::thread_index() / team.lanes());
+    const int lanes = is_block_team ? max_threads : device::wave_size();
+    const index_t own_team = block * (max_threads / lanes) + device::thread_index() / lanes;
+    // A new team for each row, on the same scratch.
+    for (int turn = 0; turn < rows_per_team; ++turn) {
+      row_op(is_block_team ? device::team::of_block(*device::shared<device::team_scratch>(0)) : device::team::of_wave(),
+             own_team * rows_per_team + turn);
+    }
   }
 };
 
@@ -29,7 +33,8 @@ fo::status launch_per_row(const fo::basic_context<Arch>& ctx, fo::extents shape,
   using kernel = user_row_kernel<RowOp>;
   const bool is_block_team = shape.cols > 1000;
   const int teams = is_block_team ? 1 : kernel::max_threads / ctx.wave_size();
-  return fo::launch(ctx, "user_kernel", {shape.rows / teams + 1, kernel::max_threads, sizeof(fo::device::team_scratch)},
+  const index_t blocks = shape.rows / teams / kernel::rows_per_team + 1;
+  return fo::launch(ctx, "user_kernel", {blocks, kernel::max_threads, sizeof(fo::device::team_scratch)},
                     kernel{row_op, is_block_team});
 }
 

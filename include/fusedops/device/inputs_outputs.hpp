@@ -34,6 +34,11 @@ FUSEDOPS_DEVICE void prefetch_slice(const matrix_view<T>& view, const row_slice&
   for (int col = slice.lane * line; col < slice.cols; col += slice.lanes * line) prefetch(first + col);
 }
 
+/// The argument of `for_row`. With a type of ours, that call cannot match a member of a user's type by chance.
+struct row_number {
+  index_t index;
+};
+
 /// A view of global memory in which every row is row `row`. Its address then stays in a register, where the compiler
 /// would otherwise repeat the 64-bit multiplication for every pack.
 template <class T>
@@ -53,7 +58,7 @@ struct matrix_input {
   FUSEDOPS_DEVICE pack<T, Site::size> load(const Site& at) const {
     return load_pack(view, at);
   }
-  FUSEDOPS_DEVICE matrix_input for_row(index_t row) const { return {only_row(view, row)}; }
+  FUSEDOPS_DEVICE matrix_input for_row(row_number row) const { return {only_row(view, row.index)}; }
   FUSEDOPS_DEVICE void prefetch(const row_slice& slice) const { prefetch_slice(view, slice); }
 };
 
@@ -69,7 +74,7 @@ struct matrix_output {
   FUSEDOPS_DEVICE void store(const Site& at, const floats<Site::size>& values) const {
     store_pack(view, at, to_pack<T>(values));
   }
-  FUSEDOPS_DEVICE matrix_output for_row(index_t row) const { return {only_row(view, row)}; }
+  FUSEDOPS_DEVICE matrix_output for_row(row_number row) const { return {only_row(view, row.index)}; }
 };
 
 template <class Input>
@@ -97,17 +102,20 @@ using input_t = decltype(as_input(*static_cast<const Input*>(nullptr)));
 template <class Output>
 using output_t = decltype(as_output(*static_cast<const Output*>(nullptr)));
 
-/// The element type of an argument. An output of the user's own takes floats.
-template <class Argument, class = void>
-struct element {
+template <class Input>
+using element_t = typename Input::value_type;
+
+/// The element type of an output. One of the user's own takes floats, whatever it makes of them.
+template <class Output>
+struct written {
   using type = float;
 };
-template <class Argument>
-struct element<Argument, std::void_t<typename Argument::value_type>> {
-  using type = typename Argument::value_type;
+template <class T>
+struct written<matrix_output<T>> {
+  using type = T;
 };
-template <class Argument>
-using element_t = typename element<Argument>::type;
+template <class Output>
+using written_t = typename written<output_t<Output>>::type;
 
 // The optional members. Of each pair, the `int` overload wins when the member exists.
 
@@ -131,8 +139,8 @@ FUSEDOPS_DEVICE auto reload(const Input& input, const Site& at, long /*fallback*
 
 template <class Argument>
 FUSEDOPS_DEVICE auto for_row(const Argument& argument, index_t row, int /*preferred*/)
-    -> decltype(argument.for_row(row)) {
-  return argument.for_row(row);
+    -> decltype(argument.for_row(row_number{row})) {
+  return argument.for_row(row_number{row});
 }
 template <class Argument>
 FUSEDOPS_DEVICE Argument for_row(const Argument& argument, index_t /*row*/, long /*fallback*/) {

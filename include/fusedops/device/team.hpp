@@ -5,13 +5,6 @@
 #include "pack.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
-namespace FUSEDOPS_DETAIL {
-/// Unsigned, which makes the division one shift.
-FUSEDOPS_DEVICE int waves_in(int threads) {
-  return static_cast<int>(static_cast<unsigned>(threads) / static_cast<unsigned>(device::wave_size()));
-}
-}  // namespace detail
-
 namespace device {
 
 /// Shared memory for a team that is larger than a wave. It needs no initialization.
@@ -22,19 +15,45 @@ struct alignas(16) team_scratch {
   float of_block[2][8][max_values];
 };
 
+/// The threads of a user's kernel that share a row. It has no state, so it may be copied, or made for each call.
 class team {
  public:
   /// The calling wave.
-  FUSEDOPS_DEVICE static team of_wave() { return {thread_index() % wave_size(), wave_size(), nullptr}; }
+  FUSEDOPS_DEVICE static team of_wave() { return team(nullptr); }
 
   /// The calling block, whose size must be a multiple of the wave size.
-  FUSEDOPS_DEVICE static team of_block(team_scratch& scratch) { return {thread_index(), block_threads(), &scratch}; }
+  FUSEDOPS_DEVICE static team of_block(team_scratch& scratch) { return team(&scratch); }
 
+  FUSEDOPS_DEVICE int lanes() const { return scratch_ != nullptr ? block_threads() : wave_size(); }
+  FUSEDOPS_DEVICE int lane() const { return thread_index() % lanes(); }
+  FUSEDOPS_DEVICE team_scratch* scratch() const { return scratch_; }
+
+ private:
+  FUSEDOPS_DEVICE explicit team(team_scratch* scratch) : scratch_(scratch) {}
+
+  team_scratch* scratch_;
+};
+
+}  // namespace device
+
+namespace FUSEDOPS_DETAIL {
+
+/// Unsigned, which makes the division one shift.
+FUSEDOPS_DEVICE int waves_in(int threads) {
+  return static_cast<int>(static_cast<unsigned>(threads) / static_cast<unsigned>(device::wave_size()));
+}
+
+class team {
+ public:
   /// `lanes` threads in each of `blocks` blocks: a power of two up to the wave size, or the whole block.
-  FUSEDOPS_DEVICE team(int lane, int lanes, team_scratch* scratch, int rank = 0, int blocks = 1)
+  FUSEDOPS_DEVICE team(int lane, int lanes, device::team_scratch* scratch, int rank = 0, int blocks = 1)
       : lane_(lane), lanes_(lanes), rank_(rank), blocks_(blocks), scratch_(scratch) {
-    if (blocks > 1) detail::announce_start_to_cluster();
+    if (blocks > 1) announce_start_to_cluster();
   }
+
+  // A copy would forget which half of the scratch is still being read.
+  team(const team&) = delete;
+  team& operator=(const team&) = delete;
 
   FUSEDOPS_DEVICE int lane() const { return lane_; }
   FUSEDOPS_DEVICE int lanes() const { return lanes_; }
@@ -43,33 +62,33 @@ class team {
 
   /// The first reduction would do this. A kernel that reduces in a loop calls it before, to keep the test out of it.
   FUSEDOPS_DEVICE void await_other_blocks() {
-    if (blocks_ > 1 && !others_started_) detail::await_cluster_start();
+    if (blocks_ > 1 && !others_started_) await_cluster_start();
     others_started_ = true;
   }
 
   /// Every thread gets the result. `combine` must leave a value unchanged when the other is `identity`.
   template <int Count, class Combine>
   FUSEDOPS_DEVICE floats<Count> reduce(floats<Count> values, const floats<Count>& identity, Combine combine) {
-    static_assert(Count <= team_scratch::max_values);
-    if (lanes_ < wave_size()) return across_lanes(values, lanes_, combine);
+    static_assert(Count <= device::team_scratch::max_values);
+    if (lanes_ < device::wave_size()) return across_lanes(values, lanes_, combine);
     values = across_wave(values, combine);
-    if (lanes_ == wave_size()) return values;
+    if (lanes_ == device::wave_size()) return values;
 
     half_ ^= 1;
-    if ((lane_ & (wave_size() - 1)) == 0) {
+    if ((lane_ & (device::wave_size() - 1)) == 0) {
       FUSEDOPS_UNROLL
-      for (int i = 0; i < Count; ++i) scratch_->of_wave[half_][detail::waves_in(lane_)][i] = values[i];
+      for (int i = 0; i < Count; ++i) scratch_->of_wave[half_][waves_in(lane_)][i] = values[i];
     }
-    sync_block();
-    values = across_slots(scratch_->of_wave[half_], detail::waves_in(lanes_), identity, combine);
-    if (!detail::has_clusters() || blocks_ == 1) return values;
+    device::sync_block();
+    values = across_slots(scratch_->of_wave[half_], waves_in(lanes_), identity, combine);
+    if (!has_clusters() || blocks_ == 1) return values;
 
     await_other_blocks();
     if (lane_ < blocks_) {
       FUSEDOPS_UNROLL
-      for (int i = 0; i < Count; ++i) detail::store_in_block(lane_, &scratch_->of_block[half_][rank_][i], values[i]);
+      for (int i = 0; i < Count; ++i) store_in_block(lane_, &scratch_->of_block[half_][rank_][i], values[i]);
     }
-    detail::sync_cluster();
+    sync_cluster();
     return across_slots(scratch_->of_block[half_], blocks_, identity, combine);
   }
 
@@ -93,7 +112,7 @@ class team {
   FUSEDOPS_DEVICE static floats<Count> across_lanes(floats<Count> values, int width, Combine combine) {
     FUSEDOPS_NO_UNROLL
     for (int distance = 1; distance < width; distance *= 2) {
-      values = combine(values, detail::shuffle_across(values, distance));
+      values = combine(values, shuffle_across(values, distance));
     }
     return values;
   }
@@ -101,26 +120,26 @@ class team {
   template <int Count, class Combine>
   FUSEDOPS_DEVICE static floats<Count> across_wave(floats<Count> values, Combine combine) {
     if constexpr (Count > most_unrolled_values) {
-      return across_lanes(values, wave_size(), combine);
+      return across_lanes(values, device::wave_size(), combine);
     } else {
       FUSEDOPS_UNROLL
       for (int distance = 1; distance < 64; distance *= 2) {
-        if (distance < wave_size()) values = combine(values, detail::shuffle_across(values, distance));
+        if (distance < device::wave_size()) values = combine(values, shuffle_across(values, distance));
       }
       return values;
     }
   }
 
   template <int Count, class Combine>
-  FUSEDOPS_DEVICE floats<Count> across_slots(const float (*slots)[team_scratch::max_values], int count,
+  FUSEDOPS_DEVICE floats<Count> across_slots(const float (*slots)[device::team_scratch::max_values], int count,
                                              floats<Count> values, Combine combine) const {
-    const int in_wave = lane_ & (wave_size() - 1);
+    const int in_wave = lane_ & (device::wave_size() - 1);
     if (in_wave < count) {
       FUSEDOPS_UNROLL
       for (int i = 0; i < Count; ++i) values[i] = slots[in_wave][i];
     }
     if constexpr (Count > most_unrolled_values) {
-      return shuffle(across_lanes(values, count, combine), 0);
+      return device::shuffle(across_lanes(values, count, combine), 0);
     } else {
       return across_wave(values, combine);
     }
@@ -130,10 +149,21 @@ class team {
   int lanes_;
   int rank_;
   int blocks_;
-  team_scratch* scratch_;
+  device::team_scratch* scratch_;
   int half_ = 0;
   bool others_started_ = false;
 };
 
-}  // namespace device
+/// The calling block, with its scratch at the start of shared memory.
+FUSEDOPS_DEVICE team block_team() {
+  return {device::thread_index(), device::block_threads(), device::shared<device::team_scratch>(0)};
+}
+
+/// For one call from a user's kernel. Other waves may still be reading the scratch for the call before.
+FUSEDOPS_DEVICE team start_team(device::team threads) {
+  if (threads.scratch() != nullptr) device::sync_block();
+  return {threads.lane(), threads.lanes(), threads.scratch()};
+}
+
+}  // namespace detail
 FUSEDOPS_END_NAMESPACE

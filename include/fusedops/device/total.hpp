@@ -25,7 +25,7 @@ struct total_kernel {
 
   FUSEDOPS_DEVICE void operator()(index_t block) const {
     constexpr int batch = 8;
-    device::team team = device::team::of_block(*device::shared<device::team_scratch>(0));
+    detail::team team = block_team();
     const index_t end = smaller((block + 1) * per_block, count);
     float sum = 0;
     if (partials_in != nullptr) {

@@ -23,7 +23,7 @@ struct cross_entropy_in_kernel : cross_entropy_form<What, f16, std::int32_t> {
     float* losses;
     fo::cross_entropy_options options;
 
-    FUSEDOPS_DEVICE void operator()(fo::device::team& team, index_t row) const {
+    FUSEDOPS_DEVICE void operator()(fo::device::team team, index_t row) const {
       const index_t label = row < logits.rows ? labels[row] : 0;
       float loss = 0;
       if constexpr (What == computes::loss) {

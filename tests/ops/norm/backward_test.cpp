@@ -263,7 +263,19 @@ TEST_CASE("from_output takes zero where the weight is zero, and refuses a bias f
   dx.expect_near({1, 1.5}, 2 * approximation);
 }
 
-#if !defined(FUSEDOPS_HOST)
+#if defined(FUSEDOPS_HOST)
+TEST_CASE("fixed_width on short rows whose tensors barely fit the shared memory") {
+  const buffer<bf16> ones({3, 256}, {1});
+  const buffer<float> weight({1, 256}, {1});
+  const buffer<float> bias({1, 256}, {0});
+  const buffer<float> rstd({1, 3}, {1});
+  const buffer<bf16> dx({3, 256});
+  require_ok(fo::layer_norm_backward<fo::fixed_width<256>>(
+      fo::basic_context<fo::arch::host<fo::arch::sm89>>(), ones.matrix(), fo::from_output(ones.matrix(), bias.vector()),
+      weight.vector(), fo::none, rstd.vector(), dx.matrix(), fo::none, fo::none));
+  dx.expect_near({-1}, 0);
+}
+#else
 TEST_SUITE("huge") {
   TEST_CASE("a row of more than 2^31 columns") {
     if_memory_allows([] {

@@ -104,7 +104,7 @@ struct rms_norm_in_kernel : forward<norm::rms, bf16, bf16, bf16, bf16> {
     fo::vector_view<bf16> weight;
     fo::rms_norm_options options;
 
-    FUSEDOPS_DEVICE void operator()(fo::device::team& team, index_t row) const {
+    FUSEDOPS_DEVICE void operator()(fo::device::team team, index_t row) const {
       fo::device::rms_norm(team, row, fo::add_residual(x, residual, sum), weight, y, options);
     }
   };
@@ -125,7 +125,7 @@ struct layer_norm_in_kernel : forward<norm::layer, float, f16> {
     fo::vector_view<f16> weight, bias;
     fo::layer_norm_options options;
 
-    FUSEDOPS_DEVICE void operator()(fo::device::team& team, index_t row) const {
+    FUSEDOPS_DEVICE void operator()(fo::device::team team, index_t row) const {
       fo::device::layer_norm(team, row, x, weight, bias, y, options);
     }
   };
@@ -222,12 +222,35 @@ TEST_CASE("layer_norm keeps the variance of a row that is far from zero") {
 }
 
 TEST_CASE("layer_norm of a constant row is the bias") {
-  for (const index_t cols : {1, 3, 7, 1000, 4099}) {
-    const buffer<float> x({2, cols}, {1000});
-    const buffer<float> bias({1, cols}, {0.5});
-    require_ok(fo::layer_norm(fo::context(), x.matrix(), fo::none, bias.vector(), x.matrix()));
-    x.expect_near({0.5}, 0);
+  for (const index_t cols : {1, 3, 7, 768, 1000, 4099}) {
+    // Sums of all but the first of these values are rounded.
+    for (const double value : {1000.0, 100.1, 12345.678, 1000000.1}) {
+      const buffer<float> x({2, cols}, {value});
+      const buffer<float> bias({1, cols}, {0.5});
+      require_ok(fo::layer_norm(fo::context(), x.matrix(), fo::none, bias.vector(), x.matrix()));
+      x.expect_near({0.5}, 0);
+    }
   }
+}
+
+namespace {
+
+struct norm_without_weight {
+  fo::matrix_view<float> x;
+
+  FUSEDOPS_DEVICE void operator()(fo::device::team team, index_t row) const {
+    fo::device::rms_norm(team, row, x, fo::none, x, {.eps = 0});
+  }
+};
+
+}  // namespace
+
+TEST_CASE("a kernel can leave out the weight, and make a team for each row") {
+  numbers rows(1024, 1);
+  rows.resize(2048, 100);
+  const buffer<float> x({2, 1024}, rows);
+  require_ok(launch_per_row(fo::context(), {2, 1024}, norm_without_weight{x.matrix()}));
+  x.expect_near({1}, 2 * approximation);
 }
 
 namespace {

@@ -155,8 +155,14 @@ inline const char* launch_function(const void* function, void** arguments, const
     // Always the device's limit, so that threads that launch different sizes cannot undercut each other.
     int limit = 0;
     cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, facts.device);
-    const cudaError_t error = cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, limit);
-    if (error != cudaSuccess) return problem_of(error);
+    const auto allow = [&](int bytes) {
+      return problem_of(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+    };
+    if (allow(limit) != nullptr) {  // a user's kernel may have static shared memory too, which counts against the limit
+      cudaFuncAttributes code{};
+      cudaFuncGetAttributes(&code, function);
+      if (const char* problem = allow(limit - static_cast<int>(code.sharedSizeBytes))) return problem;
+    }
   }
   cudaLaunchAttribute attributes[2]{};
   cudaLaunchConfig_t config{};

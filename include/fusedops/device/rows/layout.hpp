@@ -75,7 +75,7 @@ class row_walk {
  public:
   using site = slot_site<Size, Aligned>;
 
-  FUSEDOPS_DEVICE row_walk(const device::team& team, const row_layout& layout)
+  FUSEDOPS_DEVICE row_walk(const detail::team& team, const row_layout& layout)
       : layout_(layout), lane_(team.lane() & (device::wave_size() - 1)) {
     const int first_pack = (team.rank() * layout.lanes + team.lane() - lane_) * layout.slots;
     own_pack_ = kept(first_pack + lane_);
@@ -157,7 +157,7 @@ FUSEDOPS_DEVICE index_t group_of(const row_layout& layout, index_t block) {
 
 /// The calling thread's team, whose scratch is the start of shared memory. Every thread of the block must call it.
 template <bool Clustered>
-FUSEDOPS_DEVICE device::team join_team(const row_layout& layout, index_t block, index_t group) {
+FUSEDOPS_DEVICE detail::team join_team(const row_layout& layout, index_t block, index_t group) {
   const int blocks = Clustered && has_clusters() ? layout.cluster_blocks : 1;
   return {device::thread_index() & ((1 << layout.team_shift) - 1), layout.lanes,
           device::shared<device::team_scratch>(0), static_cast<int>(block - group * blocks), blocks};

@@ -1,6 +1,6 @@
 // The row skeleton: a team reads a row once, and a formula makes passes over it with reductions in between.
 //
-// A formula has an `input`, its `row_needs` as `needs`, and `operator()(Row&, device::team&)`. row_storage.hpp lists
+// A formula has an `input`, its `row_needs` as `needs`, and `operator()(Row&, detail::team&)`. row_storage.hpp lists
 // what a Row offers.
 #pragma once
 
@@ -29,7 +29,7 @@ struct row_kernel {
   FUSEDOPS_DEVICE void operator()(index_t block) const {
     const row_layout& layout = plan.layout;
     const index_t group = group_of<!is_held>(layout, block);
-    device::team team = join_team<!is_held>(layout, block, group);
+    detail::team team = join_team<!is_held>(layout, block, group);
     const index_t first_row = group * layout.block_rows;
     const index_t row = first_row + team_in_block(layout);
     row_walk<input_pack_size<input_type>, aligned> walk(team, layout);
@@ -73,7 +73,8 @@ void launch_rows(call<Arch>& op, const row_plan& plan, const Formula& formula) {
 
 /// Runs a formula on one row from inside a user's kernel.
 template <class Formula>
-FUSEDOPS_DEVICE auto apply_to_row(device::team& team, index_t row, const Formula& formula) {
+FUSEDOPS_DEVICE auto apply_to_row(device::team threads, index_t row, const Formula& formula) {
+  detail::team team = start_team(threads);
   using input_type = decltype(Formula::input);
   const extents shape = formula.input.shape();
   const row_layout layout = lay_out_team(shape, input_pack_size<input_type>, team.lanes(), device::wave_size(), 1);

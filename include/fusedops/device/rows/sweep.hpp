@@ -45,7 +45,7 @@ class sweep {
     }
   }
 
-  FUSEDOPS_DEVICE device::team& team() { return team_; }
+  FUSEDOPS_DEVICE detail::team& team() { return team_; }
 
   /// A matrix that is read row by row.
   template <bool Present = true, class T>
@@ -225,7 +225,7 @@ class sweep {
 
   const sweep_plan& plan_;
   index_t group_;
-  device::team team_;
+  detail::team team_;
   row_walk<Size, Aligned> walk_;
   column_sums<Sums, Size, Slots> sums_;
   int runs_;

@@ -87,6 +87,9 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
     // Fewer than eight lanes would each copy a part of a cache line.
     const int lanes = larger(ceil_div(packs, sweep_slots * cluster_blocks), smaller(packs, 8));
     plan.layout = lay_out_rows(shape, needs.pack_size, lanes, facts.wave_size, cluster_blocks, 256);
+    if (ring_bytes(plan.layout, 1, false) > room(1)) {
+      plan.layout = lay_out_rows(shape, needs.pack_size, lanes, facts.wave_size, cluster_blocks, 128);
+    }
     blocks = sweep_threads / plan.layout.threads;
     while (blocks > 0 && ring_bytes(plan.layout, 1, false) > room(blocks)) --blocks;
   }

@@ -17,7 +17,7 @@ FUSEDOPS_BEGIN_NAMESPACE
 template <class Width = any_width, class Arch, class Index, class Weight, class Y>
 FUSEDOPS_HIDDEN status embedding(const basic_context<Arch>& ctx, vector_view<Index> indices, matrix_view<Weight> weight,
                                  const Y& y) {
-  if constexpr (detail::require_support<op::embedding, Arch, Weight, detail::element_t<Y>>() &&
+  if constexpr (detail::require_support<op::embedding, Arch, Weight, detail::written_t<Y>>() &&
                 detail::require_index<Index>()) {
     using formula = detail::gather_rows<std::remove_const_t<Index>, std::remove_const_t<Weight>, detail::output_t<Y>>;
     const auto output = detail::as_output(y);

@@ -73,7 +73,7 @@ namespace device {
 /// The loss of one row, from inside a kernel. The whole team must call it, and all get the result. The reduction does
 /// not apply, and arguments are not checked.
 template <class Logits>
-FUSEDOPS_DEVICE float cross_entropy(team& threads, index_t row, const Logits& logits, index_t label,
+FUSEDOPS_DEVICE float cross_entropy(team threads, index_t row, const Logits& logits, index_t label,
                                     const cross_entropy_options& options = {}) {
   using formula = detail::cross_entropy_of_one<detail::input_t<Logits>, none_t>;
   return detail::apply_to_row(threads, row, formula{detail::as_input(logits), {}, label, options});
@@ -81,7 +81,7 @@ FUSEDOPS_DEVICE float cross_entropy(team& threads, index_t row, const Logits& lo
 
 /// The same, and writes the row's gradient times `grad_scale`.
 template <class Logits, class DLogits>
-FUSEDOPS_DEVICE float cross_entropy_with_grad(team& threads, index_t row, const Logits& logits, index_t label,
+FUSEDOPS_DEVICE float cross_entropy_with_grad(team threads, index_t row, const Logits& logits, index_t label,
                                               const DLogits& dlogits, const cross_entropy_options& options = {}) {
   using formula = detail::cross_entropy_of_one<detail::input_t<Logits>, detail::output_t<DLogits>>;
   return detail::apply_to_row(threads, row,

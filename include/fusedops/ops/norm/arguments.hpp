@@ -54,8 +54,8 @@ struct residual_input {
     return load_pack(sum, at);
   }
 
-  FUSEDOPS_DEVICE residual_input for_row(index_t row) const {
-    return {only_row(x, row), only_row(residual, row), only_row(sum, row)};
+  FUSEDOPS_DEVICE residual_input for_row(row_number row) const {
+    return {only_row(x, row.index), only_row(residual, row.index), only_row(sum, row.index)};
   }
 
   FUSEDOPS_DEVICE void prefetch(const row_slice& slice) const {

@@ -69,7 +69,7 @@ namespace device {
 
 /// `layer_norm` of one row, from inside a kernel. The whole team must call it. Arguments are not checked.
 template <class X, class W, class B, class Y>
-FUSEDOPS_DEVICE void layer_norm(team& threads, index_t row, const X& x, const W& weight, const B& bias, const Y& y,
+FUSEDOPS_DEVICE void layer_norm(team threads, index_t row, const X& x, W weight, B bias, const Y& y,
                                 const layer_norm_options& options = {}) {
   detail::apply_to_row(threads, row, detail::bind_layer_norm(x, weight, bias, y, options));
 }

@@ -63,7 +63,7 @@ namespace device {
 
 /// `rms_norm` of one row, from inside a kernel. The whole team must call it. Arguments are not checked.
 template <class X, class W, class Y>
-FUSEDOPS_DEVICE void rms_norm(team& threads, index_t row, const X& x, const W& weight, const Y& y,
+FUSEDOPS_DEVICE void rms_norm(team threads, index_t row, const X& x, W weight, const Y& y,
                               const rms_norm_options& options = {}) {
   detail::apply_to_row(threads, row, detail::bind_rms_norm(x, weight, y, options));
 }

@@ -81,7 +81,7 @@ void declare_like_gate(call_checks& op, const char* name, const Argument& argume
 
 template <class Op, class Width, class Activation, class Arch, class Gate, class Up, class Output>
 status run_gated(const basic_context<Arch>& ctx, const char* name, const Gate& gate, const Up& up, const Output& y) {
-  if constexpr (require_support<Op, Arch, element_t<Gate>, element_t<Up>, element_t<Output>>()) {
+  if constexpr (require_support<Op, Arch, element_t<Gate>, element_t<Up>, written_t<Output>>()) {
     using formula = gated_forward<Activation, Gate, Up, Output>;
     call op(ctx, name, formula::pack_size);
     gate.declare(op, "gate");
@@ -97,8 +97,8 @@ status run_gated(const basic_context<Arch>& ctx, const char* name, const Gate& g
 template <class Op, class Width, class Activation, class Arch, class DY, class Gate, class Up, class DGate, class DUp>
 status run_gated_backward(const basic_context<Arch>& ctx, const char* name, const DY& dy, const Gate& gate,
                           const Up& up, const DGate& dgate, const DUp& dup) {
-  if constexpr (require_support<Op, Arch, element_t<DY>, element_t<Gate>, element_t<Up>, element_t<DGate>,
-                                element_t<DUp>>()) {
+  if constexpr (require_support<Op, Arch, element_t<DY>, element_t<Gate>, element_t<Up>, written_t<DGate>,
+                                written_t<DUp>>()) {
     using formula = gated_backward<Activation, DY, Gate, Up, DGate, DUp>;
     call op(ctx, name, formula::pack_size);
     gate.declare(op, "gate");

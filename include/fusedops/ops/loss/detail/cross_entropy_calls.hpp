@@ -63,7 +63,7 @@ void declare_cross_entropy(call_checks& op, const Input& logits, vector_view<con
              options.vocab_size, shape.cols);
   op.in_range("label_smoothing", options.label_smoothing, 0, 1);
   op.in_range("z_loss", options.z_loss, 0, FLT_MAX);
-  op.in_range("soft_cap", options.soft_cap, 0, 1 / FLT_MIN);
+  if (options.soft_cap != 0) op.in_range("soft_cap", options.soft_cap, FLT_MIN, 1 / FLT_MIN);
   op.reads_scalar("grad_scale", options.grad_scale);
 }
 
@@ -82,7 +82,7 @@ template <class Width, class Arch, class Input, class Label, class Output>
 status run_cross_entropy(const basic_context<Arch>& ctx, const char* name, const Input& logits,
                          vector_view<const Label> labels, vector_view<float> loss, const Output& dlogits,
                          const cross_entropy_options& options) {
-  if constexpr (require_support<op::cross_entropy, Arch, element_t<Input>, element_t<Output>>() &&
+  if constexpr (require_support<op::cross_entropy, Arch, element_t<Input>, written_t<Output>>() &&
                 require_index<Label>()) {
     const extents shape = logits.shape();
     call op(ctx, name, input_pack_size<Input>);
@@ -120,7 +120,7 @@ template <class Width, class Arch, class Input, class Label, class Output>
 status run_cross_entropy_backward(const basic_context<Arch>& ctx, vector_view<const float> dloss, const Input& logits,
                                   vector_view<const Label> labels, vector_view<const float> logsumexp,
                                   const Output& dlogits, const cross_entropy_options& options) {
-  if constexpr (require_support<op::cross_entropy, Arch, element_t<Input>, element_t<Output>>() &&
+  if constexpr (require_support<op::cross_entropy, Arch, element_t<Input>, written_t<Output>>() &&
                 require_index<Label>()) {
     const extents shape = logits.shape();
     call op(ctx, "cross_entropy_backward", input_pack_size<Input>);

@@ -42,7 +42,7 @@ struct row_loss {
 
 /// `Output` is `none_t` for the loss alone. Every thread of the team gets the result.
 template <class Row, class Output>
-FUSEDOPS_DEVICE row_loss cross_entropy_of_row(Row& row, device::team& team, const cross_entropy_rule& rule,
+FUSEDOPS_DEVICE row_loss cross_entropy_of_row(Row& row, detail::team& team, const cross_entropy_rule& rule,
                                               index_t label, [[maybe_unused]] ratio upstream,
                                               [[maybe_unused]] const Output& dlogits) {
   constexpr int size = Row::pack_size;
@@ -95,7 +95,7 @@ FUSEDOPS_DEVICE row_loss cross_entropy_of_row(Row& row, device::team& team, cons
     });
   }
 
-  // Relative to the maximum, so that a large common offset in the logits cancels exactly.
+  // Relative to the maximum, so that a large common offset cancels exactly. Only smoothing's sum is absolute.
   float loss = multiply_add(1 - rule.smoothing, all[top] - all[label_logit], log_sum);
   if (rule.smoothing > 0) loss = multiply_add(rule.smoothing, all[top] - all[logit_sum] * rule.per_class, loss);
   if (rule.z_loss > 0) loss = multiply_add(rule.z_loss * logsumexp, logsumexp, loss);
@@ -125,7 +125,7 @@ struct cross_entropy_forward {
   gradient_scale scale;
 
   template <class Row>
-  FUSEDOPS_DEVICE void operator()(Row& row, device::team& team) const {
+  FUSEDOPS_DEVICE void operator()(Row& row, detail::team& team) const {
     const index_t index = row.walk().row();
     const index_t label = row.walk().exists() ? static_cast<index_t>(labels[index]) : rule.ignore_index;
     const row_loss result =
@@ -170,7 +170,7 @@ struct cross_entropy_of_one {
   const cross_entropy_options& options;
 
   template <class Row>
-  FUSEDOPS_DEVICE float operator()(Row& row, device::team& team) const {
+  FUSEDOPS_DEVICE float operator()(Row& row, detail::team& team) const {
     const cross_entropy_rule rule(options, input.shape().cols, nullptr);
     const row_loss result = cross_entropy_of_row(row, team, rule, label, {options.grad_scale.get(), 1}, dlogits);
     if (options.logsumexp.data != nullptr && team.is_leader() && row.walk().exists()) {

@@ -160,7 +160,7 @@ struct norm_backward_call {
   template <class Op, class Width, class Arch>
   status run(const basic_context<Arch>& ctx, const char* name) const {
     if constexpr (require_support<Op, Arch, element_t<DY>, typename gradient_type::extra_type, element_t<X>,
-                                  typename saved_type::bias_type, weight_type, element_t<DX>, dweight_type,
+                                  typename saved_type::bias_type, weight_type, written_t<DX>, dweight_type,
                                   dbias_type>()) {
       call op(ctx, name, formula_type::size);
       declare(op);

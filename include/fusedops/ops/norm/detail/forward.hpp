@@ -31,18 +31,24 @@ struct norm_forward {
   bool zero_centered_weight;
 
   template <class Row>
-  FUSEDOPS_DEVICE void operator()(Row& row, device::team& team) const {
+  FUSEDOPS_DEVICE void operator()(Row& row, detail::team& team) const {
     constexpr int size = Row::pack_size;
     const auto weight_at = row.columns(weight);
     const auto bias_at = row.columns(Centered ? bias : vector_view<const Bias>{});
     const auto cols = static_cast<float>(input.shape().cols);
 
+    // A sum of equal 16-bit values is exact. In float it is not, and rstd would amplify the mean's error, so the
+    // second pass measures that error too.
+    constexpr bool corrects_mean = Centered && std::is_same_v<typename Input::value_type, float>;
     float mean = 0;
-    float squares = 0;
+    floats<corrects_mean ? 2 : 1> sums{};
     const auto add_squares = [&](const auto& at, floats<size> x) {
       if (Centered && at.count < size) fill_from(x, at.count, mean);
       FUSEDOPS_UNROLL
-      for (int i = 0; i < size; ++i) squares = multiply_add(x[i] - mean, x[i] - mean, squares);
+      for (int i = 0; i < size; ++i) {
+        sums[0] = multiply_add(x[i] - mean, x[i] - mean, sums[0]);
+        if constexpr (corrects_mean) sums[1] += x[i] - mean;
+      }
     };
     if constexpr (Centered) {
       float sum = 0;
@@ -55,7 +61,14 @@ struct norm_forward {
     } else {
       row.first_pass(add_squares);
     }
-    const float rstd = fast_rsqrt(multiply_add(team.sum(squares), fast_reciprocal(cols), eps));
+    sums = team.sum(sums);
+    if constexpr (corrects_mean) {
+      const float error = divide(sums[1], cols);
+      const float squares = multiply_add(-error, sums[1], sums[0]);
+      if (is_finite(error)) mean += error;
+      sums[0] = squares < 0 ? 0 : squares;
+    }
+    const float rstd = fast_rsqrt(multiply_add(sums[0], fast_reciprocal(cols), eps));
 
     const float offset = weight_offset(weight, zero_centered_weight);
     row.output_pass(output, [&](const auto& at, floats<size> x) {
@@ -88,7 +101,7 @@ void declare_columns(call_checks& op, const char* name, vector_view<T> view, con
 template <class Op, class Width, bool Centered, class Input, class Weight, class Bias, class Output, class Arch>
 status run_norm(const basic_context<Arch>& ctx, const char* name,
                 const norm_forward<Centered, Input, Weight, Bias, Output>& formula) {
-  if constexpr (require_support<Op, Arch, element_t<Input>, Weight, Bias, element_t<Output>>()) {
+  if constexpr (require_support<Op, Arch, element_t<Input>, Weight, Bias, written_t<Output>>()) {
     call op(ctx, name, input_pack_size<Input>);
     const extents shape = formula.input.shape();
     formula.input.declare(op, "x");

@@ -26,7 +26,7 @@ struct chunk_squares {
           for (int i = 0; i < size; ++i) sum = multiply_add(values[i], values[i], sum);
         },
         x);
-    device::team team = device::team::of_block(*device::shared<device::team_scratch>(0));
+    detail::team team = block_team();
     sum = team.sum(sum);
     if (team.is_leader()) chunk_sums[piece.block] = sum;
   }
