@@ -12,6 +12,7 @@ import torch
 
 from .library import Library
 
+NVCC = os.environ.get("CUDACXX", "nvcc")
 INCLUDE = Path(__file__).resolve().parents[2] / "include"
 SOURCE = """#include <fusedops/ops/{header}.hpp>
 namespace fo = fusedops;
@@ -47,7 +48,7 @@ def compile_cost(source: str, target: str) -> tuple[float, int]:
     """Median seconds of three runs of nvcc, and the number of kernels."""
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "op.cu").write_text(source)
-        command = [os.environ.get("CUDACXX", "nvcc"), f"-arch={target}", "-I", str(INCLUDE), "-Xptxas=-v", "-c", "op.cu"]
+        command = [NVCC, f"-arch={target}", "-I", str(INCLUDE), "-Xptxas=-v", "-c", "op.cu"]
         seconds = []
         for _ in range(3):
             start = time.perf_counter()
