@@ -50,15 +50,21 @@ def measure(case: Case, library: Library) -> list[Row]:
 def measure_costs(ops: list[str], library: Library) -> list[Row]:
     target = "sm_{}{}".format(*torch.cuda.get_device_capability())
     sources = {"empty": "", **{op: costs.source_of(op) for op in ops}}
-    # Few at a time, so that no compiler waits for a core.
-    with ThreadPoolExecutor(max((os.cpu_count() or 1) // 4, 1)) as pool:
-        builds = list(pool.map(partial(costs.compile_cost, target=target), sources.values()))
+    # Before the compilers take the cores.
+    host_times = {op: costs.host_microseconds(library, "bare launch" if op == "empty" else op) for op in sources}
+    host_texts = {op: "" if time is None else f"{time:.2f}" for op, time in host_times.items()}
+    print(
+        "host microseconds per call:", ", ".join(f"{op} {text}" for op, text in host_texts.items() if text), flush=True
+    )
     rows = []
-    for op, (seconds, kernels) in zip(sources, builds, strict=True):
-        host = costs.host_microseconds(library, "bare launch" if op == "empty" else op)
-        host_text = "" if host is None else f"{host:.2f}"
-        print(f"{op:26} compiles in {seconds:5.2f} s, {kernels:2} kernels; host microseconds: {host_text or '-'}")
-        rows.append({"op": op, "compile_seconds": f"{seconds:.2f}", "kernels": str(kernels), "host_us": host_text})
+    # Few at a time, so that no compiler waits for a core.
+    with ThreadPoolExecutor(max((os.cpu_count() or 1) // 2, 1)) as pool:
+        builds = pool.map(partial(costs.compile_cost, target=target), sources.values())
+        for op, (seconds, count) in zip(sources, builds, strict=True):
+            print(f"{op:26} compiles in {seconds:5.2f} s, to {count} kernels", flush=True)
+            rows.append(
+                {"op": op, "compile_seconds": f"{seconds:.2f}", "kernels": str(count), "host_us": host_texts[op]}
+            )
     return rows
 
 

@@ -2,8 +2,8 @@
 //
 // When memory is saturated, some multiprocessors get a fifth more of it than others. Blocks with fixed shares of the
 // work then finish far apart, and the stragglers alone cannot fill the bus. Handing rows out on demand would cure that,
-// but would change the order of the column sums from run to run. So no block may run ahead of a timetable that is just
-// beyond what the memory can deliver, which leaves the difference to the others. Results do not depend on it.
+// but would change the order of the column sums from run to run. So no block may run ahead of a timetable set at
+// what the memory can deliver, which leaves the difference to the others. Results do not depend on it.
 #pragma once
 
 #include "../../arch/backend.hpp"
@@ -13,8 +13,8 @@ namespace FUSEDOPS_DETAIL {
 
 /// The least time for a turn, in which the whole grid moves `turn_bytes`. Zero for data that may come from the cache.
 inline int turn_nanoseconds(const device_facts& facts, index_t turn_bytes, index_t turns) {
-  // Streaming reaches 89 to 93% of the data sheet's figure.
-  constexpr double share_of_peak = 0.93;
+  // What a streaming kernel reaches of the data sheet's figure. On an H100, 0.87 and 0.93 both cost about 3%.
+  constexpr double share_of_peak = 0.90;
   if (facts.peak_bytes_per_nanosecond <= 0 || turn_bytes * turns < 4 * index_t{facts.cache_bytes}) return 0;
   return static_cast<int>(static_cast<double>(turn_bytes) / (share_of_peak * facts.peak_bytes_per_nanosecond));
 }

@@ -31,7 +31,7 @@ struct adamw_update {
   using exact_type = typename Parameters::exact_type;
   using copy_type = typename Parameters::copy_type;
   static constexpr int size = pack_size_for<Grad, exact_type, First, Second>();
-  static constexpr int piece_size = 4096;
+  static constexpr int piece_size = 2048;
 
   tensor_list<Grad> grads;
   Parameters params;
