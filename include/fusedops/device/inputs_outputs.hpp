@@ -109,10 +109,12 @@ using element_t = typename Input::value_type;
 template <class Output>
 struct written {
   using type = float;
+  static constexpr int element_bytes = 0;  ///< in memory, where that is known
 };
 template <class T>
 struct written<matrix_output<T>> {
   using type = T;
+  static constexpr int element_bytes = bytes_of<T>;
 };
 template <class Output>
 using written_t = typename written<output_t<Output>>::type;

@@ -145,15 +145,9 @@ inline constexpr bool is_plain_input = false;
 template <class T>
 inline constexpr bool is_plain_input<matrix_input<T>> = true;
 
-/// What an element of `Output` is known to write.
-template <class Output>
-inline constexpr int written_element_bytes = 0;
-template <class T>
-inline constexpr int written_element_bytes<matrix_output<T>> = bytes_of<T>;
-
 /// Whether a misaligned row of `Output` can leave through a buffer of `T`.
 template <class Output, class T>
-inline constexpr bool leaves_through = written_element_bytes<Output> == bytes_of<T>;
+inline constexpr bool leaves_through = written<Output>::element_bytes == bytes_of<T>;
 
 }  // namespace detail
 FUSEDOPS_END_NAMESPACE

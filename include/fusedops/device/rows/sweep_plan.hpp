@@ -15,7 +15,7 @@ inline constexpr int sweep_slots = 4;
 /// Per block and per multiprocessor: each thread then has 128 registers, half of them for two sums of 32 columns.
 inline constexpr int sweep_threads = 512;
 
-/// The tensors of a formula, as bytes per pack. Zero ends a list.
+/// The tensors of a formula, as bytes per pack. One that it does not have is zero.
 struct sweep_needs {
   int pack_size;
   int sums;
@@ -33,13 +33,17 @@ struct sweep_needs {
 
   /// Shared memory of one wave, for one stage and for the resident vectors.
   FUSEDOPS_HOST_DEVICE int stage_bytes(int wave_size, int runs, bool aligned) const {
-    int bytes = 0;
-    for (const int pack_bytes : streamed) bytes += wave_buffer_bytes(pack_bytes, sweep_slots, wave_size, runs, aligned);
-    return bytes;
+    return buffer_bytes(streamed, wave_size, runs, aligned);
   }
   FUSEDOPS_HOST_DEVICE int resident_bytes(int wave_size, int runs, bool aligned) const {
+    return buffer_bytes(resident, wave_size, runs, aligned);
+  }
+
+ private:
+  template <int Count>
+  FUSEDOPS_HOST_DEVICE static int buffer_bytes(const int (&tensors)[Count], int wave_size, int runs, bool aligned) {
     int bytes = 0;
-    for (const int pack_bytes : resident) bytes += wave_buffer_bytes(pack_bytes, sweep_slots, wave_size, runs, aligned);
+    for (const int pack_bytes : tensors) bytes += wave_buffer_bytes(pack_bytes, sweep_slots, wave_size, runs, aligned);
     return bytes;
   }
 };
@@ -62,7 +66,7 @@ struct sweep_plan {
 inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, extents shape, const sweep_needs& needs,
                              bool aligned) {
   const int packs = packs_in_row(shape, needs.pack_size);
-  const auto ring_bytes = [&](const row_layout& layout, int stages, bool is_aligned) {
+  const auto block_bytes = [&](const row_layout& layout, int stages, bool is_aligned) {
     const int runs = layout.runs_per_wave(facts.wave_size);
     const int bytes = layout.threads / facts.wave_size *
                       (needs.resident_bytes(facts.wave_size, runs, is_aligned) +
@@ -87,17 +91,18 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
     // Fewer than eight lanes would each copy a part of a cache line.
     const int lanes = larger(ceil_div(packs, sweep_slots * cluster_blocks), smaller(packs, 8));
     plan.layout = lay_out_rows(shape, needs.pack_size, lanes, facts.wave_size, cluster_blocks, 256);
-    if (ring_bytes(plan.layout, 1, false) > room(1)) {
+    // Short rows share a block. A smaller one always fits, which `always_fit` relies on.
+    if (block_bytes(plan.layout, 1, false) > room(1)) {
       plan.layout = lay_out_rows(shape, needs.pack_size, lanes, facts.wave_size, cluster_blocks, 128);
     }
     blocks = sweep_threads / plan.layout.threads;
-    while (blocks > 0 && ring_bytes(plan.layout, 1, false) > room(blocks)) --blocks;
+    while (blocks > 0 && block_bytes(plan.layout, 1, false) > room(blocks)) --blocks;
   }
   if (blocks > 0) {
     plan.kind = aligned ? sweep_aligned : sweep_misaligned;
     plan.stages = 2;
-    while (ring_bytes(plan.layout, plan.stages, aligned) > room(blocks)) --plan.stages;
-    plan.shared_bytes = ring_bytes(plan.layout, plan.stages, aligned);
+    while (block_bytes(plan.layout, plan.stages, aligned) > room(blocks)) --plan.stages;
+    plan.shared_bytes = block_bytes(plan.layout, plan.stages, aligned);
   } else {
     blocks = 1;
     plan.kind = sweep_wide;

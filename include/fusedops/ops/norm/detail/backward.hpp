@@ -28,7 +28,7 @@ struct norm_backward {
   static constexpr sweep_needs needs{
       size,
       Centered ? 2 : 1,
-      size* written_element_bytes<Output>,
+      size* written<Output>::element_bytes,
       {size * bytes_of<dy_type>, size* bytes_of<x_type>, Gradient::has_residual ? size* bytes_of<dsum_type> : 0},
       {size * bytes_of<Weight>, reads_bias ? size* bytes_of<bias_type> : 0}};
 
