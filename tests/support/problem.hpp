@@ -88,6 +88,7 @@ class problem {
   virtual void compare_outputs() const = 0;
   [[nodiscard]] virtual std::uint32_t expected_faults() const { return 0; }
 
+  [[nodiscard]] const problem_spec& spec() const { return spec_; }
   [[nodiscard]] usage use() const { return spec_.use; }
   bool takes_optional() { return use() != usage::mixed || !random.one_in(4); }
 
@@ -123,6 +124,9 @@ class problem {
     chosen.is_written = true;
     return chosen;
   }
+
+  /// Operands that the caller owns, such as the parts of a quantized tensor.
+  void adopt(const std::vector<operand*>& parts) { operands_.insert(operands_.end(), parts.begin(), parts.end()); }
 
   void draw(operand& target, double low, double high) { target.assign(random.many_between(target.size(), low, high)); }
 
