@@ -17,7 +17,7 @@ class parked_row {
   using walk_type = row_walk<pack_size, Aligned>;
   using pack_type = pack<value_type, pack_size>;
 
-  /// Where it can, this starts the whole row on its way, which no number of registers could hold.
+  /// Where it can, this starts more of the row on its way than registers could hold.
   FUSEDOPS_DEVICE parked_row(const Input& input, const walk_type& walk, bool all_rows_exist, int buffer_offset,
                              int parked_slots)
       : input_(for_row(input, walk.row(), 0)),
@@ -29,11 +29,11 @@ class parked_row {
       if (has_async_copy()) {
         if constexpr (Aligned) {
           FUSEDOPS_NO_UNROLL
-          for (int slot = 0; slot < parked_slots_; ++slot) buffer_.request_pack(walk_, slot, input_.view.data);
+          for (int slot = 0; slot < slots_in_flight; ++slot) request(slot);
         } else {
           shift_ = buffer_.request_slice(walk_, parked_slots_, input.view);
+          async_commit();
         }
-        async_commit();
         if (walk.wave_has(parked_slots_)) prefetch_input(input_, walk.slice(prefetched_slots), 0);
         return;
       }
@@ -51,14 +51,23 @@ class parked_row {
   template <class Visit>
   FUSEDOPS_DEVICE void first_pass(Visit visit) {
     if (!(may_copy && has_async_copy())) return load_all(visit);
-    async_wait<0>();
-    if constexpr (!Aligned) device::sync_wave();
-    each_plain_slot([&](int slot) {
-      visit(walk_.whole_at(slot), to_floats(Aligned ? buffer_.read(walk_, slot) : straighten(slot, pack_size)));
-    });
-    // At most one slot is ragged, unless the block's last rows are missing.
-    FUSEDOPS_NO_UNROLL
-    for (int slot = plain_slots_; !Aligned && slot < parked_slots_; ++slot) straighten(slot, walk_.at(slot).count);
+    // At most one parked slot is not plain, unless the block's last rows are missing.
+    if constexpr (Aligned) {
+      each_plain_slot([&](int slot) {
+        request(slot + slots_in_flight);
+        async_wait<slots_in_flight>();
+        visit(walk_.whole_at(slot), to_floats(buffer_.read(walk_, slot)));
+      });
+      FUSEDOPS_NO_UNROLL
+      for (int slot = plain_slots_ + slots_in_flight; slot < parked_slots_; ++slot) request(slot);
+      async_wait<0>();
+    } else {
+      async_wait<0>();
+      device::sync_wave();
+      each_plain_slot([&](int slot) { visit(walk_.whole_at(slot), to_floats(straighten(slot, pack_size))); });
+      FUSEDOPS_NO_UNROLL
+      for (int slot = plain_slots_; slot < parked_slots_; ++slot) straighten(slot, walk_.at(slot).count);
+    }
     each_other_slot(existing_only(visit));
   }
 
@@ -89,6 +98,8 @@ class parked_row {
  private:
   // All of a row of any likely width, and not so much of a longer one that it would evict itself.
   static constexpr int prefetched_slots = 64;
+  // The first pass starts on a slot as it lands. Waiting for the whole row costs cross entropy 7%, and 4 slots 2%.
+  static constexpr int slots_in_flight = 8;
   using site = typename walk_type::site;
   static constexpr bool may_copy = Parks && is_plain_input<Input>;
 
@@ -97,6 +108,14 @@ class parked_row {
     return [&](const site& at, const floats<pack_size>& values) {
       if (at.count > 0) visit(at, values);
     };
+  }
+
+  /// One group of copies for each slot, even an empty one, so that a wait can count them.
+  FUSEDOPS_DEVICE void request(int slot) const {
+    if constexpr (may_copy) {
+      if (slot < parked_slots_) buffer_.request_pack(walk_, slot, input_.view.data);
+      async_commit();
+    }
   }
 
   /// Shifts a copied pack into its place. The whole wave must call it.
