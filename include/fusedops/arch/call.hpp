@@ -33,6 +33,25 @@ class workspace_layout {
   std::size_t used_ = 0;
 };
 
+/// Hands out parts of a workspace, for plans that several parties add to. With no workspace it only counts.
+class workspace_claims {
+ public:
+  explicit workspace_claims(void* workspace = nullptr, std::size_t bytes = 0) : workspace_(workspace), bytes_(bytes) {}
+
+  template <class T>
+  T* take(index_t count) {
+    const std::size_t offset = layout_.add<T>(count);
+    return needed() <= bytes_ ? workspace_layout::locate<T>(workspace_, offset) : nullptr;
+  }
+
+  [[nodiscard]] std::size_t needed() const { return layout_.bytes(); }
+
+ private:
+  workspace_layout layout_;
+  void* workspace_;
+  std::size_t bytes_;
+};
+
 /// The checks that do not depend on the architecture.
 class call_checks : public operands {
  public:
@@ -42,14 +61,11 @@ class call_checks : public operands {
   [[nodiscard]] bool ok() const { return result_.ok(); }
   [[nodiscard]] const status& result() const { return result_; }
 
+  [[nodiscard]] int pack_size() const { return pack_size_; }
+
   /// The name of an operand that rules out aligned packs, or null.
   [[nodiscard]] const char* misaligned() const { return misaligned_; }
-
-  /// A matrix whose rows are not read in step with the outputs, so that it can never be written in place.
-  template <class T>
-  void gathers(const char* name, matrix_view<T> view) {
-    add(name, view, packed);
-  }
+  [[nodiscard]] bool has_misaligned_mirror() const { return misaligned_mirror_ != nullptr; }
 
   void reads_scalar(const char* name, const scalar& value) {
     if (value.is_on_device) reads_elements(name, vector(value.pointer, 1));
@@ -106,6 +122,7 @@ class call : public call_checks {
   [[nodiscard]] const basic_context<Arch>& context() const { return ctx_; }
   [[nodiscard]] const device_facts& facts() const { return facts_of(ctx_); }
 
+  [[nodiscard]] workspace_claims claims() const { return workspace_claims(ctx_.workspace(), ctx_.workspace_bytes()); }
   void uses_workspace(std::size_t bytes) { use_workspace(ctx_.workspace(), ctx_.workspace_bytes(), bytes); }
 
   template <class T>

@@ -65,24 +65,6 @@ struct bf16 {
   FUSEDOPS_HOST_DEVICE explicit operator float() const { return detail::bit_cast<float>(std::uint32_t{bits} << 16); }
 };
 
-// Narrow formats. They have no meaning without a scale, so no op takes them in a plain view.
-struct e4m3 {
-  std::uint8_t bits;
-};
-struct e5m2 {
-  std::uint8_t bits;
-};
-struct e4m3_fnuz {
-  std::uint8_t bits;
-};
-struct e5m2_fnuz {
-  std::uint8_t bits;
-};
-/// Two values in a byte, the one with the even index in the low half.
-struct e2m1 {
-  std::uint8_t bits;
-};
-
 namespace FUSEDOPS_DETAIL {
 
 /// Our storage type for `T`. Each back end adds its vendor's types.

@@ -7,6 +7,10 @@
 
 FUSEDOPS_BEGIN_NAMESPACE
 
+namespace FUSEDOPS_DETAIL {
+struct operand_access;
+}  // namespace detail
+
 /// Collects a call's tensors, keeps the first error among them, and notes whether whole aligned packs fit them all.
 ///
 /// Nothing that is written may overlap another operand, with one exception: a matrix may be written exactly over a
@@ -48,6 +52,8 @@ class operands {
   }
 
  protected:
+  friend struct detail::operand_access;
+
   static constexpr unsigned written = 1;
   static constexpr unsigned packed = 2;
   static constexpr unsigned elementwise = 4;
@@ -57,6 +63,7 @@ class operands {
     const void* data;
     detail::footprint bytes;
     unsigned use;
+    std::uint64_t result;  ///< if not zero, another operand that writes the same result may be the same memory
   };
 
   template <class... Values>
@@ -70,11 +77,12 @@ class operands {
   }
 
   template <class T>
-  void add(const char* name, matrix_view<T> view, unsigned use) {
-    add(name, view.data, {view.rows, view.cols}, view.stride, detail::bytes_of<T>, use);
+  void add(const char* name, matrix_view<T> view, unsigned use, std::uint64_t result = 0) {
+    add(name, view.data, {view.rows, view.cols}, view.stride, detail::bytes_of<T>, use, result);
   }
 
-  void add(const char* name, const void* data, extents shape, index_t stride, int element_bytes, unsigned use) {
+  void add(const char* name, const void* data, extents shape, index_t stride, int element_bytes, unsigned use,
+           std::uint64_t result) {
     const auto address = static_cast<index_t>(detail::address_of(data));
     require(shape.rows >= 0 && shape.cols >= 0, "%s has a negative extent: %lld x %lld", name, shape.rows, shape.cols);
     require(stride >= 0, "%s has the negative row stride %lld", name, stride);
@@ -90,18 +98,23 @@ class operands {
     require(count_ < capacity, "%s is one operand too many; the limit is %d", name, capacity);
     if (!result_.ok()) return;
 
-    const entry added{name, data, {address, shape.rows, shape.cols * element_bytes, stride * element_bytes}, use};
+    const detail::footprint bytes{address, shape.rows, shape.cols * element_bytes, stride * element_bytes};
+    const entry added{name, data, bytes, is_mirrored_ ? use & ~elementwise : use, result};
     for (int i = 0; i < count_; ++i) require_apart(entries_[i], added);
     entries_[count_++] = added;
     const int access_bytes = detail::smaller(16, pack_size_ * element_bytes);
-    if ((use & packed) != 0 && ((address | added.bytes.stride_bytes) & (access_bytes - 1)) != 0) misaligned_ = name;
+    if ((use & packed) != 0 && ((address | bytes.stride_bytes) & (access_bytes - 1)) != 0) {
+      (is_mirrored_ ? misaligned_mirror_ : misaligned_) = name;
+    }
   }
 
-  static constexpr int capacity = 24;
+  static constexpr int capacity = 32;
   const char* op_;
   int pack_size_;
   status result_;
   const char* misaligned_ = nullptr;
+  const char* misaligned_mirror_ = nullptr;
+  bool is_mirrored_ = false;  ///< while the operands of a transposed output are declared
   int count_ = 0;
   entry entries_[capacity];
 
@@ -115,10 +128,41 @@ class operands {
 
   void require_apart(const entry& a, const entry& b) {
     if (((a.use | b.use) & written) == 0 || !detail::overlap(a.bytes, b.bytes)) return;
+    if (a.result != 0 && a.result == b.result && a.bytes.same_as(b.bytes)) return;
     const bool may_coincide = (a.use & b.use & elementwise) != 0 && (a.use & b.use & written) == 0;
     require(may_coincide && a.bytes.same_as(b.bytes), "%s (at %p) overlaps %s (at %p)%s", b.name, b.data, a.name,
             a.data, may_coincide ? "; in place, both must have the same address, stride and element size" : "");
   }
 };
 
+namespace FUSEDOPS_DETAIL {
+
+/// What the library's own inputs and outputs declare beyond the public members.
+struct operand_access {
+  /// For the result of every operand that is raised to the call's amax.
+  static constexpr std::uint64_t amax_result = 1;
+
+  /// A matrix that the kernel indexes by itself.
+  template <class T>
+  static void indexes(operands& call, const char* name, matrix_view<T> view, std::uint64_t result = 0) {
+    call.add(name, view, std::is_const_v<T> ? 0 : operands::written, result);
+  }
+
+  /// A matrix whose packs are not read in step with the outputs, so that it can never be written in place.
+  template <class T>
+  static void gathers(operands& call, const char* name, matrix_view<T> view) {
+    call.add(name, view, operands::packed);
+  }
+
+  static void rule_out_aligned(operands& call, const char* name) { call.misaligned_ = name; }
+
+  template <class Output>
+  static void declare_mirrored(operands& call, const char* name, const Output& output) {
+    call.is_mirrored_ = !call.is_mirrored_;
+    output.declare(call, name);
+    call.is_mirrored_ = !call.is_mirrored_;
+  }
+};
+
+}  // namespace detail
 FUSEDOPS_END_NAMESPACE

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "dtypes.hpp"
+#include "narrow_formats.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 
@@ -61,7 +61,7 @@ FUSEDOPS_HOST_DEVICE matrix_view<detail::storage_t<T>> matrix(T* data, index_t r
 
 template <class T>
 FUSEDOPS_HOST_DEVICE matrix_view<detail::storage_t<T>> matrix(T* data, index_t rows, index_t cols) {
-  return matrix(data, rows, cols, cols);
+  return matrix(data, rows, cols, detail::is_one_of<T, e2m1> ? cols + (cols & 1) : cols);
 }
 
 /// A number that is either fixed at the call, or read from device memory when the kernel runs.

@@ -1,29 +1,23 @@
-// The element-wise skeleton: one thread, one pack, no loop.
+// The element-wise skeleton: one thread, one cell of a pack or a few, no loop.
 //
 // With so few registers a multiprocessor holds all the threads it can, which keeps enough loads in flight, and short
 // blocks in address order are what the memory system serves fastest.
 //
-// A formula has `pack_size` and `operator()(const Site&)`, which lanes without elements call too. One that loads too
-// little for that to fill the memory system has `batch`, `load(site)` and `finish(site, loaded)` instead, and a thread
-// then takes the same pack of `batch` rows.
+// A formula has `pack_size`, `lines`, and `operator()(const cell_place&)`, which lanes without elements call too. One
+// that loads too little to fill the memory system asks for several lines. One with a quantizing output has its `needs`.
 #pragma once
 
-#include "inputs_outputs.hpp"
+#include "cell.hpp"
 #include "width_policy.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
-template <class Formula, class = void>
-inline constexpr int batch_of = 1;
-template <class Formula>
-inline constexpr int batch_of<Formula, std::void_t<decltype(Formula::batch)>> = Formula::batch;
-
 template <class Formula, bool Aligned>
 struct elementwise_kernel {
   static constexpr int max_threads = 256;
   static constexpr int min_blocks = min_blocks_of<Formula>;
-  static constexpr int batch = Aligned ? batch_of<Formula> : 1;  // misaligned loads branch, and so cannot overlap
+  static constexpr int lines = Aligned ? Formula::lines : 1;  // misaligned loads branch, and so cannot overlap
   static constexpr int size = Formula::pack_size;
 
   Formula formula;
@@ -35,23 +29,11 @@ struct elementwise_kernel {
     const int lanes = 1 << lane_shift;
     const int lane = device::thread_index() & (lanes - 1);
     const index_t tile_row = block / tiles_per_row;
-    const index_t row = (tile_row * (max_threads >> lane_shift) + (device::thread_index() >> lane_shift)) * batch;
+    const index_t row = (tile_row * (max_threads >> lane_shift) + (device::thread_index() >> lane_shift)) * lines;
     const index_t col = ((block - tile_row * tiles_per_row) * lanes + lane) * size;
     const int in_wave = lane & (device::wave_size() - 1);
     if (col - index_t{in_wave} * size >= shape.cols) return;  // the whole wave is past the end of the row
-    const auto at = [&](int i) {
-      return site_at<size, Aligned>(row + i, row + i < shape.rows, col, shape.cols, in_wave,
-                                    smaller(lanes, device::wave_size()));
-    };
-    if constexpr (batch_of<Formula> == 1) {
-      formula(at(0));
-    } else {
-      decltype(formula.load(at(0))) loaded[batch];
-      FUSEDOPS_UNROLL
-      for (int i = 0; i < batch; ++i) loaded[i] = formula.load(at(i));
-      FUSEDOPS_UNROLL
-      for (int i = 0; i < batch; ++i) formula.finish(at(i), loaded[i]);
-    }
+    formula(cell_place<size, lines, Aligned>(shape, row, col, in_wave, smaller(lanes, device::wave_size())));
   }
 };
 
@@ -61,9 +43,10 @@ void launch_elementwise(call<Arch>& op, extents shape, bool aligned, const Formu
   with_kernel_kind<Width, Width::cols % Formula::pack_size == 0 ? 1 : 0, 2>(aligned ? 1 : 0, [&](auto is_aligned) {
     using kernel = elementwise_kernel<Formula, decltype(is_aligned)::value == 1>;
     const index_t packs = ceil_div(shape.cols, Formula::pack_size);
-    const int lane_shift = ceil_log2(smaller<index_t>(packs, kernel::max_threads));
+    const int lane_shift =
+        ceil_log2(clamped<index_t>(packs, needs_of<Formula>().lanes(Formula::pack_size), kernel::max_threads));
     const index_t tiles_per_row = ceil_div(packs, 1 << lane_shift);
-    const index_t blocks = ceil_div(shape.rows, (kernel::max_threads >> lane_shift) * kernel::batch) * tiles_per_row;
+    const index_t blocks = ceil_div(shape.rows, (kernel::max_threads >> lane_shift) * kernel::lines) * tiles_per_row;
     op.launch({blocks, kernel::max_threads}, kernel{formula, shape, lane_shift, tiles_per_row});
   });
 }

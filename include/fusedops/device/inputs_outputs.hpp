@@ -7,6 +7,7 @@
 #pragma once
 
 #include "../core/operands.hpp"
+#include "output_needs.hpp"
 #include "pack_access.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -65,6 +66,7 @@ struct matrix_input {
 template <class T>
 struct matrix_output {
   using value_type = T;
+  static constexpr output_needs needs{0, 1, 8 * bytes_of<T>};
   matrix_view<T> view;
 
   FUSEDOPS_HOST_DEVICE extents shape() const { return shape_of(view); }
@@ -157,11 +159,31 @@ FUSEDOPS_DEVICE auto prefetch_input(const Input& input, const row_slice& slice, 
 template <class Input>
 FUSEDOPS_DEVICE void prefetch_input(const Input& /*input*/, const row_slice& /*slice*/, long /*fallback*/) {}
 
-/// Completes the first read of a pack.
+/// Marks a pack that has been read before.
+template <class Site>
+struct reread_site : Site {};
+
+template <class Input, class Site>
+FUSEDOPS_DEVICE auto start_load(const Input& input, const Site& at) {
+  return input.load(at);
+}
+template <class Input, class Site>
+FUSEDOPS_DEVICE auto start_load(const Input& input, const reread_site<Site>& at) {
+  return reload(input, static_cast<const Site&>(at), 0);
+}
+
+template <class Input, class Site, class Pack>
+FUSEDOPS_DEVICE void end_load(const Input& input, const Site& at, const Pack& loaded) {
+  after_load(input, at, loaded, 0);
+}
+template <class Input, class Site, class Pack>
+FUSEDOPS_DEVICE void end_load(const Input& /*input*/, const reread_site<Site>& /*at*/, const Pack& /*loaded*/) {}
+
+/// Completes the read of a pack.
 template <class Input, class Site>
 FUSEDOPS_DEVICE floats<Site::size> finish_load(const Input& input, const Site& at,
                                                const pack<typename Input::value_type, Site::size>& loaded) {
-  after_load(input, at, loaded, 0);
+  end_load(input, at, loaded);
   return to_floats(loaded);
 }
 

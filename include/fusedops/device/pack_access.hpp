@@ -14,13 +14,14 @@ using bits_of =
 template <class T>
 inline constexpr int elements_per_word = 4 / bytes_of<T>;
 
-template <int Size, class T>
-FUSEDOPS_DEVICE pack<T, Size> load_elements(const T* from, int count) {
+/// The pack of `element_at(i)` for the first `count` places, and then zeros.
+template <class T, int Size, class ElementAt>
+FUSEDOPS_DEVICE pack<T, Size> pack_from(int count, ElementAt element_at) {
   pack<T, Size> loaded{};
   FUSEDOPS_UNROLL
   for (int i = 0; i < Size; ++i) {
     T element{};
-    if (i < count) element = from[i];
+    if (i < count) element = element_at(i);
     const std::uint32_t bits = bit_cast<bits_of<T>>(element);
     loaded.word[i / elements_per_word<T>] |= bits << (8 * bytes_of<T> * (i % elements_per_word<T>));
   }
@@ -91,7 +92,7 @@ FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const matrix_view<T
       const int shift = detail::bytes_past_boundary<detail::granule_words<pack_type>>(row);
       loaded = detail::load_shifted<pack_type>(reinterpret_cast<const char*>(row + at.col) - shift, shift);
     } else {
-      loaded = detail::load_elements<Size>(row + at.col, at.count);
+      loaded = detail::pack_from<std::remove_const_t<T>, Size>(at.count, [&](int i) { return (row + at.col)[i]; });
     }
   }
   return loaded;

@@ -2,7 +2,7 @@
 // The order of every reduction is fixed by the team's size, so results are reproducible.
 #pragma once
 
-#include "pack.hpp"
+#include "amax.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace device {
@@ -102,6 +102,11 @@ class team {
   }
 
   FUSEDOPS_DEVICE float sum(float value) { return sum(floats<1>{{value}})[0]; }
+
+  FUSEDOPS_DEVICE float amax(float own) {
+    return reduce(floats<1>{{own}}, floats<1>{},
+                  [](floats<1> a, floats<1> b) { return floats<1>{{larger_magnitude(a[0], b[0])}}; })[0];
+  }
 
  private:
   /// A loop around a short combination costs more than the combination.

@@ -2,36 +2,57 @@
 #pragma once
 
 #include "../arch/context.hpp"
+#include "../device/output_needs.hpp"
 #include "../scaling/modes.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 
 // Not hidden: the public tags derive from it.
 namespace detail {
+
+/// How much of a tensor an op sees at once, and so which scaling modes it can write.
+enum class reach : std::uint8_t { no_scales, rows, tiles, tensor };
+
 /// An op that needs no matrix instruction, and so runs on every target.
+template <reach Reach>
 struct portable_op {
+  template <class Mode>
+  static constexpr reach reach_for =
+      Mode::has_tensor_amax ? reach::tensor : (Mode::rows > 1 ? reach::tiles : reach::rows);
+
   template <class T, class Scaling, class Arch>
-  static constexpr bool supports = are_floating<storage_t<T>> && std::is_same_v<Scaling, unscaled>;
+  static constexpr bool supports =
+      std::is_same_v<Scaling, unscaled>
+          ? are_floating<storage_t<T>>
+          : facts_of_mode<Scaling>::template holds<storage_t<T>> && reach_for<facts_of_mode<Scaling>> <= Reach;
 };
+
 }  // namespace detail
 
 /// Names for the support query. Each stands for the op and its backward.
 namespace op {
-struct rms_norm : detail::portable_op {};
-struct layer_norm : detail::portable_op {};
-struct swiglu : detail::portable_op {};
-struct cross_entropy : detail::portable_op {};
-struct embedding : detail::portable_op {};
-struct l2_norm : detail::portable_op {};
-struct adamw : detail::portable_op {};
+struct rms_norm : detail::portable_op<detail::reach::rows> {};
+struct layer_norm : detail::portable_op<detail::reach::rows> {};
+struct activate : detail::portable_op<detail::reach::tiles> {};
+struct gated : detail::portable_op<detail::reach::tiles> {};
+struct swiglu : gated {};
+struct quantize : detail::portable_op<detail::reach::tensor> {};
+struct dequantize : detail::portable_op<detail::reach::tensor> {};
+struct amax : detail::portable_op<detail::reach::no_scales> {};
+struct cross_entropy : detail::portable_op<detail::reach::no_scales> {};
+struct embedding : detail::portable_op<detail::reach::no_scales> {};
+struct l2_norm : detail::portable_op<detail::reach::no_scales> {};
+struct adamw : detail::portable_op<detail::reach::no_scales> {};
 }  // namespace op
 
+/// Whether the op takes a tensor of `T` in this mode: as its output, unless the mode is `unscaled`.
 template <class Op, class T, class Scaling = unscaled, class Arch = arch::native>
 inline constexpr bool is_supported = Op::template supports<T, Scaling, Arch>;
 
 namespace FUSEDOPS_DETAIL {
 
-/// Use it in `if constexpr`, so that the assertion is the only error that the user reads.
+// Use these in `if constexpr`, so that the assertion is the only error that the user reads.
+
 template <class Op, class Arch, class... T>
 constexpr bool require_support() {
   constexpr bool supported = (is_supported<Op, T, unscaled, Arch> && ...);
@@ -45,6 +66,42 @@ template <class Index>
 constexpr bool require_index() {
   static_assert(is_index<Index>, "fusedops: labels and indices must be std::int32_t, std::int64_t or std::uint8_t");
   return is_index<Index>;
+}
+
+template <class Output>
+FUSEDOPS_HOST_DEVICE constexpr bool require_one_read() {
+  constexpr output_needs needs = needs_of<Output>();
+  static_assert(!needs.any(output_needs::tensor_amax),
+                "fusedops: tensor_scaled and nvfp4_scaled need the whole tensor's amax first, so they cannot be fused "
+                "in one pass. Write a plain matrix with_amax(y, amax), then call fusedops::quantize into "
+                "with_known_amax(q, amax)");
+  static_assert(needs.any(output_needs::tensor_amax) || !needs.two_reads(),
+                "fusedops: row_scaled cannot be fused in one pass with a transposed output, a block of several rows "
+                "or a bias gradient. Write a plain matrix, then call fusedops::quantize");
+  return !needs.two_reads();
+}
+
+/// For ops that see one row at a time.
+template <class Output>
+FUSEDOPS_HOST_DEVICE constexpr bool require_row_output() {
+  constexpr bool needs_tiles = needs_of<Output>().tiles();
+  static_assert(!needs_tiles,
+                "fusedops: this op sees one row at a time, so a transposed output, a block of several rows or a bias "
+                "gradient cannot be fused into it. Write a plain matrix, then call fusedops::quantize");
+  if constexpr (needs_tiles) {
+    return false;
+  } else {
+    return require_one_read<Output>();
+  }
+}
+
+template <class Output>
+FUSEDOPS_HOST_DEVICE constexpr bool require_unscaled() {
+  static_assert(
+      needs_of<Output>().flags == 0,
+      "fusedops: a quantized or transposed output, an amax or a bias gradient cannot be fused into this op. Write a "
+      "plain matrix, then call fusedops::quantize");
+  return needs_of<Output>().flags == 0;
 }
 
 }  // namespace detail

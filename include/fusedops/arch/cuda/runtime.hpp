@@ -3,7 +3,7 @@
 
 #include <cuda_runtime.h>
 
-#include "../../core/dtypes.hpp"
+#include "../../core/narrow_formats.hpp"
 #include "../device_facts.hpp"
 #include "intrinsics.hpp"
 

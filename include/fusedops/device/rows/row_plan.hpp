@@ -21,6 +21,7 @@ enum class formula_cost : std::uint8_t {
 struct row_needs {
   bool keeps_row;  ///< false for a single pass
   formula_cost cost;
+  int least_lanes = 1;  ///< of a team, for an output with blocks
 
   [[nodiscard]] constexpr int kinds() const { return cost == formula_cost::heavy ? held_lean : held_eager + 1; }
   [[nodiscard]] constexpr int held_slots(int kind) const {
@@ -59,7 +60,7 @@ inline row_plan plan_held_rows(const device_facts& facts, extents shape, int pac
                                row_needs needs) {
   const int packs = packs_in_row(shape, pack_size);
   // Fewer than four lanes would each read a part of a 64-byte segment.
-  const int lanes = larger(ceil_div(packs, needs.held_slots(kind)), smaller(packs, 4));
+  const int lanes = larger(ceil_div(packs, needs.held_slots(kind)), larger(smaller(packs, 4), needs.least_lanes));
   const row_layout layout = lay_out_rows(shape, pack_size, lanes, facts.wave_size, 1, 128);
   // With four slots both kernels add in the same order, so this choice may depend on the batch.
   const bool is_small = layout.row_groups() <= index_t{facts.multiprocessors} * 512 / layout.threads;
@@ -86,7 +87,7 @@ inline row_plan plan_parked_rows(const device_facts& facts, extents shape, int p
                                                                                    : 2;
   const int most_lanes =
       smaller(resident_threads / resident_blocks / facts.wave_size * facts.wave_size, max_row_threads);
-  const int lanes = smaller(ceil_div(block_packs, 6), most_lanes);
+  const int lanes = clamped(ceil_div(block_packs, 6), needs.least_lanes, most_lanes);
   const row_layout layout = lay_out_rows(shape, pack_size, lanes, facts.wave_size, cluster_blocks, 128);
   // A slot less leaves room for the overhangs of misaligned slices.
   const int room = (facts.block_shared_bytes - team_scratch_bytes) / (16 * layout.threads) - 1;

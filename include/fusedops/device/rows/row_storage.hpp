@@ -26,6 +26,18 @@ struct loaded_columns {
   }
 };
 
+/// `output_pass` for any output of a row op. One that scales by the row costs a pass and a reduction more.
+template <class Row, class Output, class Visit>
+FUSEDOPS_DEVICE void write_row(Row& row, [[maybe_unused]] detail::team& team, const Output& output, Visit visit) {
+  if constexpr (needs_of<Output>().any(output_needs::whole_row)) {
+    float amax = 0;
+    row.next_pass([&](const auto& at, const auto& x) { amax = larger_magnitude(amax, amax_of(at, visit(at, x))); });
+    row.output_pass(output.with_row_amax(team.amax(amax)), visit);
+  } else {
+    row.output_pass(output, visit);
+  }
+}
+
 /// A row inside a user's kernel, whose shared memory is not ours and whose tensors may be in it. Every pass reads.
 template <class Input>
 class unkept_row {

@@ -106,7 +106,7 @@ class sweep {
   /// The row's last pass, which stores the floats that `visit` returns. Lanes without a pack call it too.
   /// A misaligned row leaves through the stage of `spent`, one of the streamed tensors.
   template <class Output, class T, class Visit>
-  FUSEDOPS_DEVICE void output_pass(const Output& output, [[maybe_unused]] const tensor<T>& spent, Visit visit) const {
+  FUSEDOPS_DEVICE void output_pass(const Output& output, [[maybe_unused]] const tensor<T>& spent, Visit visit) {
     if constexpr (!Aligned && leaves_through<Output, T>) {
       if (is_staged()) {
         const auto buffer = spent.buffer.moved_by(stage_);
@@ -116,9 +116,14 @@ class sweep {
         return buffer.flush(walk_, Slots, output.view);
       }
     }
-    // No sum needs a register for each slot here, so the large misaligned code can stay rolled.
-    const Output own = for_row(output, walk_.row(), 0);
-    each_slot<Aligned>([&](const site& at) {
+    // No sum needs a register for each slot here, so the large code, misaligned or quantizing, can stay rolled.
+    float amax = 0;
+    if constexpr (needs_of<Output>().any(output_needs::whole_row)) {
+      each_slot<false>([&](const site& at) { amax = larger_magnitude(amax, amax_of(at, visit(at))); });
+      amax = team_.amax(amax);
+    }
+    const Output own = with_row_amax(for_row(output, walk_.row(), 0), amax);
+    each_slot<Aligned && !needs_of<Output>().any(output_needs::cells)>([&](const site& at) {
       if (walk_.wave_has(at.slot)) own.store(at, visit(at));
     });
   }

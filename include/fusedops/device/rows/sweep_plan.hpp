@@ -22,6 +22,7 @@ struct sweep_needs {
   int written;
   int streamed[3];
   int resident[2];
+  int least_lanes;  ///< of a team, for an output with blocks
 
   [[nodiscard]] constexpr int streamed_bytes() const { return streamed[0] + streamed[1] + streamed[2]; }
 
@@ -89,7 +90,8 @@ inline sweep_plan plan_sweep(const device_facts& facts, int multiprocessors, ext
   int blocks = 0;
   if (cluster_blocks <= facts.cluster_blocks) {
     // Fewer than eight lanes would each copy a part of a cache line.
-    const int lanes = larger(ceil_div(packs, sweep_slots * cluster_blocks), smaller(packs, 8));
+    const int lanes =
+        larger(ceil_div(packs, sweep_slots * cluster_blocks), larger(smaller(packs, 8), needs.least_lanes));
     plan.layout = lay_out_rows(shape, needs.pack_size, lanes, facts.wave_size, cluster_blocks, 256);
     // Short rows share a block. A smaller one always fits, which `always_fit` relies on.
     if (block_bytes(plan.layout, 1, false) > room(1)) {

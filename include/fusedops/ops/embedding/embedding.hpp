@@ -18,13 +18,13 @@ template <class Width = any_width, class Arch, class Index, class Weight, class 
 FUSEDOPS_HIDDEN status embedding(const basic_context<Arch>& ctx, vector_view<Index> indices, matrix_view<Weight> weight,
                                  const Y& y) {
   if constexpr (detail::require_support<op::embedding, Arch, Weight, detail::written_t<Y>>() &&
-                detail::require_index<Index>()) {
+                detail::require_index<Index>() && detail::require_unscaled<Y>()) {
     using formula = detail::gather_rows<std::remove_const_t<Index>, std::remove_const_t<Weight>, detail::output_t<Y>>;
     const auto output = detail::as_output(y);
     const extents shape = output.shape();
     detail::call op(ctx, "embedding", formula::pack_size);
     op.reads_elements("indices", indices);
-    op.gathers("weight", weight);
+    detail::operand_access::gathers(op, "weight", weight);
     output.declare(op, "y");
     op.same_length("indices", indices.size, "y", shape.rows, "rows");
     op.require(weight.cols == shape.cols, "weight has %lld columns, y has %lld", weight.cols, shape.cols);

@@ -25,7 +25,7 @@ FUSEDOPS_HIDDEN status embedding_backward(const basic_context<Arch>& ctx, matrix
                                           const embedding_backward_options& options = {}) {
   if constexpr (detail::require_support<op::embedding, Arch, T, Gradient>() && detail::require_index<Index>()) {
     detail::call op(ctx, "embedding_backward", detail::pack_size_for<T>());
-    op.gathers("dy", dy);
+    detail::operand_access::gathers(op, "dy", dy);
     op.same_length("indices", indices.size, "dy", dy.rows, "rows");
     op.reads_elements("indices", indices);
     op.require(dweight.cols == dy.cols, "dweight has %lld columns, dy has %lld", dweight.cols, dy.cols);

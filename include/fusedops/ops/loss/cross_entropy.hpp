@@ -83,6 +83,7 @@ FUSEDOPS_DEVICE float cross_entropy(team threads, index_t row, const Logits& log
 template <class Logits, class DLogits>
 FUSEDOPS_DEVICE float cross_entropy_with_grad(team threads, index_t row, const Logits& logits, index_t label,
                                               const DLogits& dlogits, const cross_entropy_options& options = {}) {
+  detail::require_unscaled<DLogits>();
   using formula = detail::cross_entropy_of_one<detail::input_t<Logits>, detail::output_t<DLogits>>;
   return detail::apply_to_row(threads, row,
                               formula{detail::as_input(logits), detail::as_output(dlogits), label, options});

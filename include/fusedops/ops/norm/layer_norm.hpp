@@ -27,7 +27,7 @@ FUSEDOPS_HOST_DEVICE norm_forward_for<true, X, W, B, Y> bind_layer_norm(const X&
 ///
 /// x             [rows, cols]: a matrix, `add_residual(...)`, or an input of your own
 /// weight, bias  [cols], or `none`
-/// y             [rows, cols]: a matrix, which may be exactly an input matrix, or an output of your own
+/// y             [rows, cols]: a matrix, which may be exactly an input matrix, a quantized tensor, or another output
 ///
 /// Fails, and writes nothing, on mismatched shapes, null or foreign pointers, other overlap, or a negative eps.
 template <class Width = any_width, class Arch, class X, class W, class B, class Y>
@@ -41,7 +41,7 @@ FUSEDOPS_HIDDEN status layer_norm(const basic_context<Arch>& ctx, const X& x, co
 /// x               [rows, cols]: forward's input (the sum, after `add_residual`), or `from_output(y, bias)`
 /// weight          [cols], or `none`
 /// mean, rstd      [rows], from forward; `from_output` needs no mean, and takes `none`
-/// dx              [rows, cols]: a matrix, which may be exactly `dy`, `dsum` or `x`, or an output of your own
+/// dx              [rows, cols]: a matrix, which may be exactly `dy`, `dsum` or `x`, or another output
 /// dweight, dbias  [cols], or `none`; computing either needs a workspace
 ///
 /// Fails, and writes nothing, as `layer_norm` does and on a short workspace.
@@ -71,7 +71,9 @@ namespace device {
 template <class X, class W, class B, class Y>
 FUSEDOPS_DEVICE void layer_norm(team threads, index_t row, const X& x, W weight, B bias, const Y& y,
                                 const layer_norm_options& options = {}) {
-  detail::apply_to_row(threads, row, detail::bind_layer_norm(x, weight, bias, y, options));
+  if constexpr (detail::require_row_output<Y>()) {
+    detail::apply_to_row(threads, row, detail::bind_layer_norm(x, weight, bias, y, options));
+  }
 }
 
 }  // namespace device

@@ -25,7 +25,7 @@ FUSEDOPS_HOST_DEVICE norm_forward_for<false, X, W, none_t, Y> bind_rms_norm(cons
 ///
 /// x       [rows, cols]: a matrix, `add_residual(...)`, or an input of your own
 /// weight  [cols], or `none`
-/// y       [rows, cols]: a matrix, which may be exactly an input matrix, or an output of your own
+/// y       [rows, cols]: a matrix, which may be exactly an input matrix, a quantized tensor, or another output
 ///
 /// Fails, and writes nothing, on mismatched shapes, null or foreign pointers, other overlap, or a negative eps.
 template <class Width = any_width, class Arch, class X, class W, class Y>
@@ -38,7 +38,7 @@ FUSEDOPS_HIDDEN status rms_norm(const basic_context<Arch>& ctx, const X& x, cons
 /// x        [rows, cols]: forward's input (the sum, after `add_residual`), or `from_output(y)`
 /// weight   [cols], or `none`
 /// rstd     [rows], from forward
-/// dx       [rows, cols]: a matrix, which may be exactly `dy`, `dsum` or `x`, or an output of your own
+/// dx       [rows, cols]: a matrix, which may be exactly `dy`, `dsum` or `x`, or another output
 /// dweight  [cols], or `none`; computing it needs a workspace
 ///
 /// Fails, and writes nothing, as `rms_norm` does and on a short workspace.
@@ -65,7 +65,9 @@ namespace device {
 template <class X, class W, class Y>
 FUSEDOPS_DEVICE void rms_norm(team threads, index_t row, const X& x, W weight, const Y& y,
                               const rms_norm_options& options = {}) {
-  detail::apply_to_row(threads, row, detail::bind_rms_norm(x, weight, y, options));
+  if constexpr (detail::require_row_output<Y>()) {
+    detail::apply_to_row(threads, row, detail::bind_rms_norm(x, weight, y, options));
+  }
 }
 
 }  // namespace device

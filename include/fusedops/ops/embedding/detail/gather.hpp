@@ -10,7 +10,7 @@ namespace FUSEDOPS_DETAIL {
 template <class Index, class Weight, class Output>
 struct gather_rows {
   static constexpr int pack_size = pack_size_for<Weight>();
-  static constexpr int batch = 4;
+  static constexpr int lines = 4;
 
   const Index* indices;
   matrix_view<const Weight> weight;
@@ -21,6 +21,12 @@ struct gather_rows {
     pack<Weight, pack_size> values;
     bool is_bad;
   };
+
+  template <class Place>
+  FUSEDOPS_DEVICE void operator()(const Place& place) const {
+    const auto rows = place.read([&](const auto& at) { return load(at); }, as_loaded{});
+    place.each_line(rows, [&](const auto& at, const gathered& row) { finish(at, row); });
+  }
 
   template <class Site>
   FUSEDOPS_DEVICE gathered load(Site at) const {

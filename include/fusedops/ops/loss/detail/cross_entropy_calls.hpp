@@ -83,7 +83,7 @@ status run_cross_entropy(const basic_context<Arch>& ctx, const char* name, const
                          vector_view<const Label> labels, vector_view<float> loss, const Output& dlogits,
                          const cross_entropy_options& options) {
   if constexpr (require_support<op::cross_entropy, Arch, element_t<Input>, written_t<Output>>() &&
-                require_index<Label>()) {
+                require_index<Label>() && require_unscaled<Output>()) {
     const extents shape = logits.shape();
     call op(ctx, name, input_pack_size<Input>);
     declare_cross_entropy(op, logits, labels, "loss", loss.size, options);
@@ -121,7 +121,7 @@ status run_cross_entropy_backward(const basic_context<Arch>& ctx, vector_view<co
                                   vector_view<const Label> labels, vector_view<const float> logsumexp,
                                   const Output& dlogits, const cross_entropy_options& options) {
   if constexpr (require_support<op::cross_entropy, Arch, element_t<Input>, written_t<Output>>() &&
-                require_index<Label>()) {
+                require_index<Label>() && require_unscaled<Output>()) {
     const extents shape = logits.shape();
     call op(ctx, "cross_entropy_backward", input_pack_size<Input>);
     declare_cross_entropy(op, logits, labels, "dloss", dloss.size, options);

@@ -140,6 +140,7 @@ struct cross_entropy_forward {
 template <class Input, class Label, class Output>
 struct cross_entropy_gradient {
   static constexpr int pack_size = input_pack_size<Input>;
+  static constexpr int lines = 1;
 
   Input logits;
   const Label* labels;
@@ -149,8 +150,9 @@ struct cross_entropy_gradient {
   cross_entropy_rule rule;
   gradient_scale scale;
 
-  template <class Site>
-  FUSEDOPS_DEVICE void operator()(const Site& at) const {
+  template <class Place>
+  FUSEDOPS_DEVICE void operator()(const Place& place) const {
+    const auto at = place.at(0);
     const auto loaded = logits.load(at);
     const index_t row = at.count > 0 ? at.row : 0;
     const auto label = static_cast<index_t>(labels[row]);

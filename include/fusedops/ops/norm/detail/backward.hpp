@@ -28,9 +28,10 @@ struct norm_backward {
   static constexpr sweep_needs needs{
       size,
       Centered ? 2 : 1,
-      size* written<Output>::element_bytes,
+      needs_of<Output>().bits* size / 8,
       {size * bytes_of<dy_type>, size* bytes_of<x_type>, Gradient::has_residual ? size* bytes_of<dsum_type> : 0},
-      {size * bytes_of<Weight>, reads_bias ? size* bytes_of<bias_type> : 0}};
+      {size * bytes_of<Weight>, reads_bias ? size* bytes_of<bias_type> : 0},
+      needs_of<Output>().lanes(size)};
 
   Gradient gradient;
   Saved saved;
@@ -161,7 +162,8 @@ struct norm_backward_call {
   status run(const basic_context<Arch>& ctx, const char* name) const {
     if constexpr (require_support<Op, Arch, element_t<DY>, typename gradient_type::extra_type, element_t<X>,
                                   typename saved_type::bias_type, weight_type, written_t<DX>, dweight_type,
-                                  dbias_type>()) {
+                                  dbias_type>() &&
+                  require_row_output<output_t<DX>>()) {
       call op(ctx, name, formula_type::size);
       declare(op);
       launch_sweep<Width>(op, shape_of(formula.gradient.dy), formula, results);

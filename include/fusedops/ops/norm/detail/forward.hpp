@@ -6,6 +6,7 @@
 
 #include "../../../device/math.hpp"
 #include "../../../device/rows/row_kernel.hpp"
+#include "../../../scaling/quantized.hpp"
 #include "../../support.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -19,7 +20,8 @@ FUSEDOPS_HOST_DEVICE float weight_offset(vector_view<T> weight, bool zero_center
 
 template <bool Centered, class Input, class Weight, class Bias, class Output>
 struct norm_forward {
-  static constexpr row_needs needs{true, Centered ? formula_cost::medium : formula_cost::light};
+  static constexpr row_needs needs{true, Centered ? formula_cost::medium : formula_cost::light,
+                                   needs_of<Output>().lanes(input_pack_size<Input>)};
 
   Input input;
   vector_view<const Weight> weight;
@@ -71,7 +73,7 @@ struct norm_forward {
     const float rstd = fast_rsqrt(multiply_add(sums[0], fast_reciprocal(cols), eps));
 
     const float offset = weight_offset(weight, zero_centered_weight);
-    row.output_pass(output, [&](const auto& at, floats<size> x) {
+    write_row(row, team, output, [&](const auto& at, floats<size> x) {
       const floats<size> w = weight_at(at);
       const floats<size> b = Centered ? bias_at(at) : floats<size>{};
       FUSEDOPS_UNROLL
@@ -101,7 +103,8 @@ void declare_columns(call_checks& op, const char* name, vector_view<T> view, con
 template <class Op, class Width, bool Centered, class Input, class Weight, class Bias, class Output, class Arch>
 status run_norm(const basic_context<Arch>& ctx, const char* name,
                 const norm_forward<Centered, Input, Weight, Bias, Output>& formula) {
-  if constexpr (require_support<Op, Arch, element_t<Input>, Weight, Bias, written_t<Output>>()) {
+  if constexpr (require_support<Op, Arch, element_t<Input>, Weight, Bias, written_t<Output>>() &&
+                require_row_output<Output>()) {
     call op(ctx, name, input_pack_size<Input>);
     const extents shape = formula.input.shape();
     formula.input.declare(op, "x");

@@ -1,0 +1,192 @@
+// Runs an element-wise "source" into any output, on the skeleton that the output needs: element-wise, rows or tiles.
+//
+// A source has `shape()`, `load(site)`, and `finish(site, loaded)`, which gives a pack of its `value_type` and must
+// work for any site size. Its `pack_size` and `lines` suit the element-wise skeleton, and its `needs` can ask for
+// neighbouring lanes. A source with two results gives a `value_pair`, and takes an `output_pair`.
+#pragma once
+
+#include "combined_outputs.hpp"
+#include "elementwise.hpp"
+#include "rows/row_kernel.hpp"
+#include "tiles/tile_kernel.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+/// An input as it is.
+template <class Input>
+struct input_source {
+  using value_type = element_t<Input>;
+  static constexpr int pack_size = input_pack_size<Input>;
+  static constexpr int lines = 4;
+  Input input;
+
+  FUSEDOPS_HOST_DEVICE extents shape() const { return input.shape(); }
+
+  template <class Site>
+  FUSEDOPS_DEVICE pack<value_type, Site::size> load(const Site& at) const {
+    return start_load(input, at);
+  }
+  template <class Site>
+  FUSEDOPS_DEVICE pack<value_type, Site::size> finish(const Site& at,
+                                                      const pack<value_type, Site::size>& loaded) const {
+    end_load(input, at, loaded);
+    return loaded;
+  }
+};
+
+/// A source that has been read before, so that its inputs must not repeat what they do on a first read.
+template <class Source>
+struct reread_source : Source {
+  template <class Site>
+  FUSEDOPS_DEVICE auto load(const Site& at) const {
+    return Source::load(reread_site<Site>{at});
+  }
+  template <class Site, class Loaded>
+  FUSEDOPS_DEVICE auto finish(const Site& at, const Loaded& loaded) const {
+    return Source::finish(reread_site<Site>{at}, loaded);
+  }
+};
+
+/// A source as the input of a row op.
+template <class Source>
+struct source_input {
+  using value_type = typename Source::value_type;
+  Source source;
+
+  FUSEDOPS_HOST_DEVICE extents shape() const { return source.shape(); }
+
+  template <class Site>
+  FUSEDOPS_DEVICE pack<value_type, Site::size> load(const Site& at) const {
+    return source.finish(at, source.load(at));
+  }
+  template <class Site>
+  FUSEDOPS_DEVICE pack<value_type, Site::size> reload(const Site& at) const {
+    return load(reread_site<Site>{at});
+  }
+};
+
+template <class Source>
+source_input<Source> as_row_input(const Source& source) {
+  return {source};
+}
+template <class Input>
+Input as_row_input(const input_source<Input>& source) {
+  return source.input;
+}
+
+template <class Pack>
+struct value_pair {
+  Pack first, second;
+};
+
+template <class First, class Second>
+struct output_pair {
+  static constexpr output_needs needs = needs_of<First>() | needs_of<Second>() | output_needs{output_needs::cells};
+  First first;
+  Second second;
+
+  void claim(workspace_claims& claims) {
+    if constexpr (needs_of<First>().any(output_needs::column_sums)) first.claim(claims);
+    if constexpr (needs_of<Second>().any(output_needs::column_sums)) second.claim(claims);
+  }
+
+  template <class Call>
+  void conclude(Call& op) const {
+    if constexpr (needs_of<First>().any(output_needs::column_sums)) first.conclude(op);
+    if constexpr (needs_of<Second>().any(output_needs::column_sums)) second.conclude(op);
+  }
+
+  template <class Place, class Pack, int Lines>
+  FUSEDOPS_DEVICE void store_cell(const Place& place, const cell<value_pair<Pack>, Lines>& pairs) const {
+    cell<Pack, Lines> firsts;
+    cell<Pack, Lines> seconds;
+    FUSEDOPS_UNROLL
+    for (int line = 0; line < Lines; ++line) {
+      firsts.line[line] = pairs.line[line].first;
+      seconds.line[line] = pairs.line[line].second;
+    }
+    detail::store_cell(first, place, firsts);
+    detail::store_cell(second, place, seconds);
+  }
+};
+
+/// For the element-wise and the tile skeleton.
+template <class Source, class Output>
+struct map_cells {
+  static constexpr output_needs needs = needs_of<Source>() | needs_of<Output>();
+  static constexpr int pack_size = Source::pack_size;
+  static constexpr int lines = Source::lines;
+  static constexpr int min_blocks = !needs.tiles() ? 0 : (bytes_of<typename Source::value_type> == 2 ? 3 : 2);
+  Source source;
+  Output output;
+
+  template <class Place>
+  FUSEDOPS_DEVICE void operator()(const Place& place) const {
+    constexpr int loaded_bytes = bytes_of<decltype(source.load(place.at(0)))>;
+    constexpr int batch = smaller(loaded_bytes <= 32 ? 8 : (loaded_bytes <= 48 ? 4 : 2), Place::lines);
+    const auto load = [&](const auto& at) { return source.load(at); };
+    const auto finish = [&](const auto& at, const auto& loaded) { return source.finish(at, loaded); };
+    store_cell(output, place, place.template read<batch>(load, finish));
+  }
+};
+
+template <class Input, class Output, int LeastLanes>
+struct map_rows {
+  static constexpr row_needs needs{true, formula_cost::medium, LeastLanes};
+  Input input;
+  Output output;
+
+  template <class Row>
+  FUSEDOPS_DEVICE void operator()(Row& row, [[maybe_unused]] detail::team& team) const {
+    constexpr bool needs_amax = needs_of<Output>().any(output_needs::whole_row);
+    float amax = 0;
+    if constexpr (needs_amax || !is_plain_input<Input>) {
+      row.first_pass([&](const auto& /*at*/, const auto& x) { amax = larger_magnitude(amax, amax_of(x)); });
+    }
+    if constexpr (needs_amax) amax = team.amax(amax);
+    row.output_pass(with_row_amax(output, amax), [](const auto& /*at*/, const auto& x) { return x; });
+  }
+};
+
+/// The pack size that a call must be declared with.
+template <class Source, class Output>
+constexpr int map_pack_size() {
+  if (needs_of<Output>().tiles()) return cell_cols;
+  return needs_of<Output>().any(output_needs::whole_row) ? pack_size_for<typename Source::value_type>()
+                                                         : Source::pack_size;
+}
+
+/// Gives the output its part of the workspace.
+template <class Output>
+void claim_for([[maybe_unused]] Output& output, [[maybe_unused]] workspace_claims& claims) {
+  if constexpr (needs_of<Output>().any(output_needs::column_sums)) output.claim(claims);
+}
+
+// Of this pair, the `int` overload wins when the member exists.
+template <class Output, class Call>
+auto conclude(const Output& output, Call& op, int /*preferred*/)
+    -> std::enable_if_t<needs_of<Output>().any(output_needs::column_sums), decltype(output.conclude(op))> {
+  output.conclude(op);
+}
+template <class Output, class Call>
+void conclude(const Output& /*output*/, Call& /*op*/, long /*fallback*/) {}
+
+/// The output has been declared, and has its claims.
+template <class Width, class Source, class Output, class Arch>
+void launch_map(call<Arch>& op, const Source& source, const Output& output) {
+  constexpr output_needs needs = needs_of<Source>() | needs_of<Output>();
+  if constexpr (needs.tiles()) {
+    launch_tiles<Width>(op, source.shape(), map_cells<Source, Output>{source, output});
+    conclude(output, op, 0);
+  } else if constexpr (needs.any(output_needs::whole_row)) {
+    const map_rows<decltype(as_row_input(source)), Output, needs.lanes(map_pack_size<Source, Output>())> formula{
+        as_row_input(source), output};
+    launch_rows<Width>(op, prepare_rows<Width>(op, formula), formula);
+  } else {
+    launch_elementwise<Width>(op, source.shape(), map_cells<Source, Output>{source, output});
+  }
+}
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE

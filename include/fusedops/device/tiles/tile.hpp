@@ -1,0 +1,109 @@
+// A tile of a matrix in a block's registers: 16 x 16 threads, each with a cell of 8 columns.
+//
+// The 16 lanes across a tile hold neighbouring packs, as in any other kernel, so a line can go to any output's `store`.
+// A transposed tile has the same form, so one output type serves both directions.
+#pragma once
+
+#include "../cell.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+inline constexpr int cell_cols = 8;
+inline constexpr int tile_cells = 16;  ///< in each direction
+inline constexpr int tile_cols = tile_cells * cell_cols;
+inline constexpr int tile_threads = tile_cells * tile_cells;
+
+/// Shared memory for `mirrored`, and for `share_down`.
+inline constexpr int mirror_bytes = tile_threads * cell_cols * 16;
+inline constexpr int share_down_bytes = tile_threads * cell_cols * bytes_of<float>;
+
+/// Column sums alone do not need a square tile, and half of one takes half the registers.
+FUSEDOPS_HOST_DEVICE constexpr int cell_lines_for(output_needs needs) {
+  return needs.any(output_needs::whole_tile) ? cell_cols : cell_cols / 2;
+}
+
+FUSEDOPS_DEVICE int cell_across() { return device::thread_index() & (tile_cells - 1); }
+FUSEDOPS_DEVICE int cell_down() { return device::thread_index() >> 4; }
+
+/// `MirrorAligned` is `Aligned` for the outputs that take the transpose.
+template <int Lines, bool Aligned, bool MirrorAligned>
+struct tile_place : cell_place<cell_cols, Lines, Aligned> {
+  static constexpr int tile_rows = tile_cells * Lines;
+  extents shape;
+  index_t first_row;  ///< of the tile
+  index_t first_col;
+
+  FUSEDOPS_DEVICE tile_place(extents whole, index_t row, index_t col)
+      : cell_place<cell_cols, Lines, Aligned>(whole, row + (cell_down() * Lines), col + (cell_across() * cell_cols),
+                                              cell_across(), tile_cells),
+        shape(whole),
+        first_row(row),
+        first_col(col) {}
+
+  FUSEDOPS_DEVICE tile_place<Lines, MirrorAligned, Aligned> mirrored() const {
+    return {{shape.cols, shape.rows}, first_col, first_row};
+  }
+};
+
+/// Publishes `Count` values of each thread, and returns them all, thread by thread. The whole block must call it.
+template <int Count>
+FUSEDOPS_DEVICE float* share_down(const floats<Count>& own) {
+  float* all = device::shared<float>(0, tile_threads * Count);
+  device::sync_block();  // an earlier output may still be reading
+  store_aligned(all + index_t{Count} * device::thread_index(), to_pack<float>(own));
+  device::sync_block();
+  return all;
+}
+
+/// Transposes 8 x 8 elements of any size in registers, by swapping ever larger blocks across the diagonal.
+template <class Line>
+FUSEDOPS_DEVICE void transpose_in_place(cell<Line, cell_cols>& values) {
+  FUSEDOPS_UNROLL
+  for (int level = 0; level < 3; ++level) {
+    const int step = 1 << level;
+    const int bits = step * bytes_of<Line>;
+    FUSEDOPS_UNROLL
+    for (int pair = 0; pair < cell_cols * Line::word_count; ++pair) {
+      const int line = pair / Line::word_count;
+      const int word = pair % Line::word_count;
+      if ((line & step) != 0 || (word & (bits / 32)) != 0) continue;
+      std::uint32_t& upper = values.line[line].word[word + bits / 32];
+      std::uint32_t& lower = values.line[line + step].word[word];
+      const std::uint32_t stays = bits < 32 ? ~0U / ((1U << (bits % 32)) + 1) : 0;
+      const std::uint32_t rises = bits < 32 ? (lower & stays) << (bits % 32) : lower;
+      lower = bits < 32 ? ((upper >> (bits % 32)) & stays) | (lower & ~stays) : upper;
+      upper = (upper & stays) | rises;
+    }
+  }
+}
+
+/// The calling thread's cell of the transposed tile. The whole block must call it.
+template <class Line>
+FUSEDOPS_DEVICE cell<Line, cell_cols> mirrored(cell<Line, cell_cols> values) {
+  constexpr int chunk = chunk_words<Line>;
+  auto* chunks = device::shared<words<chunk>>(0, cell_cols * tile_threads);
+  // The exclusive or spreads both a row and a column of cells over the banks.
+  const int skewed = cell_across() ^ cell_down();
+  FUSEDOPS_UNROLL
+  for (int first = 0; first < Line::word_count; first += chunk) {
+    device::sync_block();
+    FUSEDOPS_UNROLL
+    for (int line = 0; line < cell_cols; ++line) {
+      store_words(chunks + (line * tile_threads + cell_down() * tile_cells + skewed),
+                  words_from<chunk>(values.line[line], first));
+    }
+    device::sync_block();
+    FUSEDOPS_UNROLL
+    for (int line = 0; line < cell_cols; ++line) {
+      const auto part = load_words<chunk>(chunks + (line * tile_threads + cell_across() * tile_cells + skewed));
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < chunk; ++i) values.line[line].word[first + i] = part.word[i];
+    }
+  }
+  transpose_in_place(values);
+  return values;
+}
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE
