@@ -39,13 +39,14 @@ FUSEDOPS_DEVICE float deal_amaxes(const floats<Left>& amaxes) {
     return amax_across<Lanes, Count>(amaxes[0]);
   } else {
     constexpr int half = Left / 2;
-    const bool keeps_late = (device::thread_index() & half) != 0;
+    // A mask, because the compiler turns a choice between two elements into an index, which spills the array.
+    const std::uint32_t keeps_late = (device::thread_index() & half) != 0 ? ~0U : 0;
     floats<half> own;
     FUSEDOPS_UNROLL
     for (int i = 0; i < half; ++i) {
-      const float early = amaxes[i];
-      const float late = amaxes[i + half];
-      own[i] = larger_magnitude(keeps_late ? late : early, shuffle_across(keeps_late ? early : late, half));
+      const std::uint32_t swap = (bits_in(amaxes[i]) ^ bits_in(amaxes[i + half])) & keeps_late;
+      own[i] = larger_magnitude(float_of(bits_in(amaxes[i]) ^ swap),
+                                shuffle_across(float_of(bits_in(amaxes[i + half]) ^ swap), half));
     }
     return deal_amaxes<Lanes, Count>(own);
   }

@@ -87,13 +87,15 @@ FUSEDOPS_DEVICE void add_rows(floats<Site::size>& sum, const matrix_view<T>& sou
 template <class T, int Size>
 struct sum_runs {
   static constexpr int pack_size = Size;
+  static constexpr int lines = 1;
   matrix_view<const T> dy;
   const std::uint32_t* sorted_keys;
   const std::uint32_t* sorted_positions;
   matrix_view<float> run_sums;  ///< padded to whole packs
 
-  template <class Site>
-  FUSEDOPS_DEVICE void operator()(const Site& at) const {
+  template <class Place>
+  FUSEDOPS_DEVICE void operator()(const Place& place) const {
+    const auto at = place.at(0);
     if (at.count == 0) return;
     const int first = static_cast<int>(at.row) * run_length;
     if (sorted_keys[first] != sorted_keys[first + run_length - 1]) return;
@@ -107,6 +109,7 @@ struct sum_runs {
 template <class T, class Gradient, int Size>
 struct sum_tokens {
   static constexpr int pack_size = Size;
+  static constexpr int lines = 1;
   static constexpr int min_blocks = 3;  // enough registers for a batch of rows, without spills
   matrix_view<const T> dy;
   const std::uint32_t* sorted_positions;
@@ -115,8 +118,9 @@ struct sum_tokens {
   matrix_view<Gradient> dweight;
   bool accumulate;
 
-  template <class Site>
-  FUSEDOPS_DEVICE void operator()(Site at) const {
+  template <class Place>
+  FUSEDOPS_DEVICE void operator()(const Place& place) const {
+    auto at = place.at(0);
     const int first = at.count > 0 ? starts[at.row] : 0;
     const int last = at.count > 0 ? starts[at.row + 1] : 0;
     // Accumulating leaves the rows of absent tokens untouched, which is most of a large vocabulary.
