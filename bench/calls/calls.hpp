@@ -8,6 +8,8 @@ namespace fo = fusedops;
 using fo::bf16;
 using fo::index_t;
 
+inline constexpr float norm_eps = 1e-5F;
+
 struct setting {
   fo::stream_t stream;
   void* workspace;

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <functional>
 #include <fusedops/ops/activation/swiglu.hpp>
 #include <fusedops/ops/embedding/embedding.hpp>
 #include <fusedops/ops/loss/cross_entropy.hpp>
@@ -10,10 +9,8 @@
 #include <fusedops/ops/norm/rms_norm.hpp>
 #include <fusedops/ops/optim/adamw.hpp>
 #include <fusedops/ops/optim/l2_norm.hpp>
-#include <string_view>
-#include <vector>
 
-#include "calls.hpp"
+#include "host_cost.hpp"
 
 namespace {
 
@@ -37,17 +34,12 @@ double median_microseconds(const std::function<fo::status()>& call, fo::stream_t
 
 /// `memory` is 16 MiB of zeros on the device. Every call makes its own context, as a framework's binding would.
 extern "C" const char* host_cost(const setting* on, const char* name, char* memory, double* microseconds) {
-  constexpr index_t rows = 8;
-  constexpr index_t cols = 4096;
-  const auto slab = [&](index_t index) { return memory + (index << 20); };
-  const auto matrix = [&](int index) { return fo::matrix(reinterpret_cast<bf16*>(slab(index)), rows, cols); };
-  const auto columns = [&](int index) { return fo::vector(reinterpret_cast<bf16*>(slab(index)), cols); };
-  const auto per_row = [&](int index) { return fo::vector(reinterpret_cast<float*>(slab(index)), rows); };
-  const auto labels = fo::vector(reinterpret_cast<std::int64_t*>(slab(15)), rows);
+  const slabs in{memory};
+  const auto labels = fo::vector(in.at<std::int64_t>(15), slabs::rows);
   std::array<fo::tensor_list<float>, 4> lists;
   for (int i = 0; i < 4; ++i) {
-    const fo::vector_view<float> tensor = per_row(i);
-    const fo::status made = fo::make_tensor_list(on->context(), &tensor, 1, slab(10 + i), 1 << 20, lists.at(i));
+    const fo::vector_view<float> tensor = in.per_row(i);
+    const fo::status made = fo::make_tensor_list(on->context(), &tensor, 1, in.at<char>(10 + i), 1 << 20, lists.at(i));
     if (!made.ok()) return report(made);
   }
 
@@ -55,32 +47,39 @@ extern "C" const char* host_cost(const setting* on, const char* name, char* memo
     empty_kernel<<<1, 32, 0, on->stream>>>();
     return fo::status{};
   };
-  const std::vector<std::pair<std::string_view, std::function<fo::status()>>> calls = {
+  named_calls calls = {
       {"bare launch", bare_launch},
-      {"rms_norm", [&] { return fo::rms_norm(on->context(), matrix(0), columns(1), matrix(2), {.eps = 1e-6F}); }},
+      {"rms_norm",
+       [&] { return fo::rms_norm(on->context(), in.matrix(0), in.columns(1), in.matrix(2), {.eps = 1e-6F}); }},
       {"rms_norm_backward",
        [&] {
-         return fo::rms_norm_backward(on->context(), matrix(0), matrix(1), columns(2), per_row(3), matrix(4),
-                                      columns(5));
+         return fo::rms_norm_backward(on->context(), in.matrix(0), in.matrix(1), in.columns(2), in.per_row(3),
+                                      in.matrix(4), in.columns(5));
        }},
-      {"layer_norm", [&] { return fo::layer_norm(on->context(), matrix(0), columns(1), columns(2), matrix(3)); }},
+      {"layer_norm",
+       [&] { return fo::layer_norm(on->context(), in.matrix(0), in.columns(1), in.columns(2), in.matrix(3)); }},
       {"layer_norm_backward",
        [&] {
-         return fo::layer_norm_backward(on->context(), matrix(0), matrix(1), columns(2), per_row(3), per_row(4),
-                                        matrix(5), columns(6), columns(7));
+         return fo::layer_norm_backward(on->context(), in.matrix(0), in.matrix(1), in.columns(2), in.per_row(3),
+                                        in.per_row(4), in.matrix(5), in.columns(6), in.columns(7));
        }},
-      {"swiglu", [&] { return fo::swiglu(on->context(), matrix(0), matrix(1), matrix(2)); }},
+      {"swiglu", [&] { return fo::swiglu(on->context(), in.matrix(0), in.matrix(1), in.matrix(2)); }},
       {"swiglu_backward",
-       [&] { return fo::swiglu_backward(on->context(), matrix(0), matrix(1), matrix(2), matrix(3), matrix(4)); }},
+       [&] {
+         return fo::swiglu_backward(on->context(), in.matrix(0), in.matrix(1), in.matrix(2), in.matrix(3),
+                                    in.matrix(4));
+       }},
       {"cross_entropy_with_grad",
        [&] {
-         return fo::cross_entropy_with_grad(on->context(), matrix(0), labels, fo::vector(per_row(1).data, 1),
-                                            matrix(2));
+         return fo::cross_entropy_with_grad(on->context(), in.matrix(0), labels, fo::vector(in.per_row(1).data, 1),
+                                            in.matrix(2));
        }},
-      {"embedding", [&] { return fo::embedding(on->context(), labels, matrix(0), matrix(1)); }},
-      {"l2_norm", [&] { return fo::l2_norm(on->context(), lists[0], per_row(4).data); }},
-      {"adamw", [&] { return fo::adamw(on->context(), lists[0], lists[1], lists[2], lists[3], labels.data + rows); }},
+      {"embedding", [&] { return fo::embedding(on->context(), labels, in.matrix(0), in.matrix(1)); }},
+      {"l2_norm", [&] { return fo::l2_norm(on->context(), lists[0], in.per_row(4).data); }},
+      {"adamw",
+       [&] { return fo::adamw(on->context(), lists[0], lists[1], lists[2], lists[3], labels.data + labels.size); }},
   };
+  for (auto& call : activation_and_fp8_calls(on, in)) calls.push_back(std::move(call));
   for (const auto& [known, call] : calls) {
     if (known != name) continue;
     if (const char* problem = report(call())) return problem;

@@ -3,15 +3,11 @@
 
 #include "calls.hpp"
 
-namespace {
-constexpr float eps = 1e-5F;
-}
-
 extern "C" {
 
 const char* rms_norm(const setting* on, index_t rows, index_t cols, bf16* x, bf16* w, bf16* y, float* rstd) {
   return report(fo::rms_norm(on->context(), fo::matrix(x, rows, cols), fo::vector(w, cols), fo::matrix(y, rows, cols),
-                             {.eps = eps, .rstd = fo::vector(rstd, rows)}));
+                             {.eps = norm_eps, .rstd = fo::vector(rstd, rows)}));
 }
 
 const char* rms_norm_backward(const setting* on, index_t rows, index_t cols, bf16* dy, bf16* x, bf16* w, float* rstd,
@@ -26,7 +22,7 @@ const char* add_rms_norm(const setting* on, index_t rows, index_t cols, bf16* x,
   const auto input =
       fo::add_residual(fo::matrix(x, rows, cols), fo::matrix(residual, rows, cols), fo::matrix(sum, rows, cols));
   return report(fo::rms_norm(on->context(), input, fo::vector(w, cols), fo::matrix(y, rows, cols),
-                             {.eps = eps, .rstd = fo::vector(rstd, rows)}));
+                             {.eps = norm_eps, .rstd = fo::vector(rstd, rows)}));
 }
 
 const char* add_rms_norm_backward(const setting* on, index_t rows, index_t cols, bf16* dy, bf16* dsum, bf16* x, bf16* w,
@@ -40,7 +36,7 @@ const char* layer_norm(const setting* on, index_t rows, index_t cols, bf16* x, b
                        float* rstd) {
   return report(fo::layer_norm(on->context(), fo::matrix(x, rows, cols), fo::vector(w, cols), fo::vector(b, cols),
                                fo::matrix(y, rows, cols),
-                               {.eps = eps, .mean = fo::vector(mean, rows), .rstd = fo::vector(rstd, rows)}));
+                               {.eps = norm_eps, .mean = fo::vector(mean, rows), .rstd = fo::vector(rstd, rows)}));
 }
 
 const char* layer_norm_backward(const setting* on, index_t rows, index_t cols, bf16* dy, bf16* x, bf16* w, float* mean,

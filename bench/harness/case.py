@@ -11,6 +11,8 @@ import torch
 from .library import Library
 
 Call = Callable[[], Any]
+#: Takes a result and what it should be. Says what is wrong with it, or returns "".
+Comparison = Callable[[torch.Tensor, torch.Tensor], str]
 
 HAS_LIGER = importlib.util.find_spec("liger_kernel") is not None
 
@@ -24,6 +26,8 @@ class Contest:
     #: The results of one call of `ours`, and what they should be.
     outputs: Callable[[], Sequence[torch.Tensor]]
     expected: Callable[[], Sequence[torch.Tensor]]
+    #: One for each output. Without them, each must be `within_rounding`.
+    comparisons: Sequence[Comparison] = ()
 
 
 @dataclass
@@ -39,7 +43,14 @@ def random(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
 
 
 def poisoned(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
-    return torch.full(shape, float("nan"), dtype=dtype, device="cuda")
+    """All bits are set, which is NaN in every floating-point type."""
+    result = torch.empty(shape, dtype=dtype, device="cuda")
+    bytes_of(result).fill_(0xFF)
+    return result
+
+
+def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.contiguous().view(-1).view(torch.uint8)
 
 
 def compiled(function: Callable[..., Any], *arguments: object) -> Call:
@@ -48,17 +59,35 @@ def compiled(function: Callable[..., Any], *arguments: object) -> Call:
     return lambda: optimized(*arguments)
 
 
+def eager_and_compiled(function: Callable[..., Any], *arguments: object) -> dict[str, Call]:
+    return {"PyTorch": lambda: function(*arguments), "torch.compile": compiled(function, *arguments)}
+
+
 def liger(module: str, make: Callable[[Any], Call]) -> dict[str, Call]:
     """A peer from `liger_kernel.ops`, where that is installed."""
     return {"Liger": make(importlib.import_module(f"liger_kernel.ops.{module}"))} if HAS_LIGER else {}
 
 
+def within_rounding(got: torch.Tensor, want: torch.Tensor) -> str:
+    error = float((got.to(want.dtype).view_as(want) - want).norm() / want.norm())
+    limit = 2**-8 if got.dtype == torch.bfloat16 else 1e-5
+    return "" if error <= limit else f"has the relative error {error:.3g}, the limit is {limit:.3g}"
+
+
+def same_bytes(got: torch.Tensor, want: torch.Tensor) -> str:
+    got, want = bytes_of(got), bytes_of(want)
+    wrong = (got != want).nonzero()
+    if len(wrong) == 0:
+        return ""
+    first = int(wrong[0])
+    return f"has {len(wrong)} wrong bytes of {len(want)}; byte {first} is {int(got[first])}, not {int(want[first])}"
+
+
 def check(name: str, contest: Contest) -> None:
-    """Raises unless our result is within rounding of the reference."""
+    """Raises unless our results agree with the reference."""
     expected = contest.expected()
     contest.ours()
-    for index, (got, want) in enumerate(zip(contest.outputs(), expected, strict=True)):
-        error = float((got.to(want.dtype).view_as(want) - want).norm() / want.norm())
-        limit = 2**-8 if got.dtype == torch.bfloat16 else 1e-5
-        if not error <= limit:
-            raise RuntimeError(f"{name}: output {index} has the relative error {error:.3g}, the limit is {limit:.3g}")
+    comparisons = contest.comparisons or [within_rounding] * len(expected)
+    for index, (compare, got, want) in enumerate(zip(comparisons, contest.outputs(), expected, strict=True)):
+        if complaint := compare(got, want):
+            raise RuntimeError(f"{name}: output {index} {complaint}")

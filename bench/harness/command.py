@@ -61,7 +61,7 @@ def measure_costs(ops: list[str], library: Library) -> list[Row]:
     with ThreadPoolExecutor(max((os.cpu_count() or 1) // 2, 1)) as pool:
         builds = pool.map(partial(costs.compile_cost, target=target), sources.values())
         for op, (seconds, count) in zip(sources, builds, strict=True):
-            print(f"{op:26} compiles in {seconds:5.2f} s, to {count} kernels", flush=True)
+            print(f"{op:30} compiles in {seconds:5.2f} s, to {count} kernels", flush=True)
             rows.append(
                 {"op": op, "compile_seconds": f"{seconds:.2f}", "kernels": str(count), "host_us": host_texts[op]}
             )

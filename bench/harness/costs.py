@@ -23,6 +23,7 @@ bool run(fo::matrix_view<fo::bf16> m, fo::vector_view<fo::bf16> w, fo::vector_vi
 }}
 """
 #: Header and arguments. These files are only compiled, so one view can play many roles.
+#: A name is that of the op, and after a slash that of its form.
 OPS = {
     "rms_norm": ("norm/rms_norm", "m, w, m, {.eps = 1e-6f}"),
     "rms_norm_backward": ("norm/rms_norm", "m, m, w, f, m, w"),
@@ -30,18 +31,26 @@ OPS = {
     "layer_norm_backward": ("norm/layer_norm", "m, m, w, f, f, m, w, w"),
     "swiglu": ("activation/swiglu", "m, m, m"),
     "swiglu_backward": ("activation/swiglu", "m, m, m, m, m"),
+    "activate": ("activation/activate", "fo::act::gelu{}, m, m"),
+    "gated_backward": ("activation/gated", "fo::act::gelu{}, m, m, m, m, m"),
+    "quantize/1x128": ("quantize/quantize", "m, fp8"),
+    "quantize/1x128_both_directions": ("quantize/quantize", "m, fo::both(fp8, fo::transposed(fp8))"),
+    "dequantize/1x128": ("quantize/dequantize", "fp8, m"),
+    "rms_norm/1x128": ("norm/rms_norm", "m, w, fp8, {.eps = 1e-6f}"),
     "cross_entropy_with_grad": ("loss/cross_entropy", "m, i, f, m"),
     "embedding": ("embedding/embedding", "i, m, m"),
     "embedding_backward": ("embedding/embedding_backward", "m, i, m"),
     "l2_norm": ("optim/l2_norm", "list, f.data"),
     "adamw": ("optim/adamw", "list, list, list, list, i.data"),
 }
+#: Parameters of types that not every header declares.
+MORE_PARAMETERS = {"list": "fo::tensor_list<float>", "fp8": "fo::quantized_view<fo::e4m3, fo::block_scaled<1, 128>>"}
 
 
 def source_of(op: str) -> str:
     header, arguments = OPS[op]
-    more = ", fo::tensor_list<float> list" if "list" in arguments else ""
-    return SOURCE.format(header=header, op=op, arguments=arguments, more=more)
+    more = "".join(f", {kind} {name}" for name, kind in MORE_PARAMETERS.items() if name in arguments)
+    return SOURCE.format(header=header, op=op.partition("/")[0], arguments=arguments, more=more)
 
 
 def compile_cost(source: str, target: str) -> tuple[float, int]:

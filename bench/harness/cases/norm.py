@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..case import Call, Case, Contest, compiled, liger, poisoned, random
+from ..case import Call, Case, Contest, eager_and_compiled, liger, poisoned, random
 from ..library import Library
 
 EPS = 1e-5
@@ -44,7 +44,7 @@ def layer_norm_backward(dy: Tensor, x: Tensor, w: Tensor, b: Tensor, mean: Tenso
 def contest(
     ours: Call, outputs: list[Tensor], function: Callable[..., Any], inputs: list[Tensor], more_peers: dict[str, Call]
 ) -> Contest:
-    peers = {"PyTorch": lambda: function(*inputs), "torch.compile": compiled(function, *inputs), **more_peers}
+    peers = {**eager_and_compiled(function, *inputs), **more_peers}
     return Contest(ours, peers, lambda: outputs, lambda: function(*(tensor.float() for tensor in inputs)))
 
 
