@@ -47,6 +47,25 @@ constexpr int ceil_log2(index_t value) {
 
 constexpr int ceil_pow2(int value) { return 1 << ceil_log2(value); }
 
+/// Divides numbers below 2^31 by one multiplication, where a GPU's own division takes some twenty instructions.
+class divisor {
+ public:
+  constexpr explicit divisor(std::uint32_t value)
+      : value_(value),
+        shift_(31 + ceil_log2(value)),
+        factor_(static_cast<std::uint32_t>(ceil_div(std::uint64_t{1} << shift_, value))) {}
+
+  FUSEDOPS_HOST_DEVICE std::uint32_t quotient(std::uint32_t of) const {
+    return static_cast<std::uint32_t>(std::uint64_t{of} * factor_ >> shift_);
+  }
+  FUSEDOPS_HOST_DEVICE std::uint32_t remainder(std::uint32_t of) const { return of - quotient(of) * value_; }
+
+ private:
+  std::uint32_t value_;
+  int shift_;
+  std::uint32_t factor_;
+};
+
 template <class T>
 inline constexpr int bytes_of = static_cast<int>(sizeof(T));
 

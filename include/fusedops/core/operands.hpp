@@ -62,6 +62,7 @@ class operands {
     const char* name;
     const void* data;
     detail::footprint bytes;
+    int element_bytes;
     unsigned use;
     std::uint64_t result;  ///< if not zero, another operand that writes the same result may be the same memory
   };
@@ -99,7 +100,7 @@ class operands {
     if (!result_.ok()) return;
 
     const detail::footprint bytes{address, shape.rows, shape.cols * element_bytes, stride * element_bytes};
-    const entry added{name, data, bytes, is_mirrored_ ? use & ~elementwise : use, result};
+    const entry added{name, data, bytes, element_bytes, is_mirrored_ ? use & ~elementwise : use, result};
     for (int i = 0; i < count_; ++i) require_apart(entries_[i], added);
     entries_[count_++] = added;
     const int access_bytes = detail::smaller(16, pack_size_ * element_bytes);
@@ -130,8 +131,9 @@ class operands {
     if (((a.use | b.use) & written) == 0 || !detail::overlap(a.bytes, b.bytes)) return;
     if (a.result != 0 && a.result == b.result && a.bytes.same_as(b.bytes)) return;
     const bool may_coincide = (a.use & b.use & elementwise) != 0 && (a.use & b.use & written) == 0;
-    require(may_coincide && a.bytes.same_as(b.bytes), "%s (at %p) overlaps %s (at %p)%s", b.name, b.data, a.name,
-            a.data, may_coincide ? "; in place, both must have the same address, stride and element size" : "");
+    require(may_coincide && a.bytes.same_as(b.bytes) && a.element_bytes == b.element_bytes,
+            "%s (at %p) overlaps %s (at %p)%s", b.name, b.data, a.name, a.data,
+            may_coincide ? "; in place, both must have the same address, stride and element size" : "");
   }
 };
 

@@ -30,7 +30,19 @@ class cell_place {
   /// `lane` is the thread's number among the `lanes` of its wave that share the rows.
   FUSEDOPS_DEVICE cell_place(extents shape, index_t row, index_t col, int lane, int lanes)
       : first_(site_at<Size, Aligned>(own(row), true, own(col), shape.cols, lane, lanes)),
-        existing_(own(col < shape.cols ? static_cast<int>(clamped<index_t>(shape.rows - row, 0, Lines)) : 0)) {}
+        rows_(static_cast<int>(clamped<index_t>(shape.rows - row, 0, Lines))),
+        existing_(own(col < shape.cols ? rows_ : 0)),
+        cols_left_(shape.cols - col) {}
+
+  /// Whether the pack that is `lanes` to the left of the thread's has elements in this line.
+  FUSEDOPS_DEVICE bool has_left(int line, int lanes) const { return line < rows_ && cols_left_ > -lanes * Size; }
+
+  /// The same elements, `cols` further along a wider matrix.
+  FUSEDOPS_DEVICE cell_place moved_by(index_t cols) const {
+    cell_place moved = *this;
+    moved.first_.col += cols;
+    return moved;
+  }
 
   FUSEDOPS_DEVICE site at(int line) const {
     site own = first_;
@@ -92,7 +104,9 @@ class cell_place {
   }
 
   site first_;
-  int existing_;  ///< lines
+  int rows_;
+  int existing_;  ///< lines in which the thread has elements
+  index_t cols_left_;
 };
 
 /// A single pack as a cell.
@@ -103,6 +117,7 @@ struct pack_place {
   const Site& own;
 
   FUSEDOPS_DEVICE const Site& at(int /*line*/) const { return own; }
+  FUSEDOPS_DEVICE bool has_left(int /*line*/, int /*lanes*/) const { return own.count > 0; }  ///< asked of 0 lanes
 
   template <class Line, class Visit>
   FUSEDOPS_DEVICE void each_line(const cell<Line, 1>& values, Visit visit) const {

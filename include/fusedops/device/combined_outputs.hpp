@@ -1,8 +1,7 @@
-// Outputs that are made of others: two at once, transposed, or with an amax or column sums on the side.
+// Outputs that are made of others: two at once, transposed, or with an amax on the side.
 #pragma once
 
 #include "amax.hpp"
-#include "partial_sums.hpp"
 #include "tiles/tile.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -87,105 +86,42 @@ struct amax_output {
   }
 };
 
-/// Each tile leaves a partial row of sums, and `conclude` adds those up.
-template <class Output, class T>
-struct summed_output {
-  static constexpr output_needs needs =
-      needs_of<Output>() | output_needs{output_needs::cells | output_needs::column_sums};
-  Output inner;
-  vector_view<T> sums;
-  bool accumulate;
-  float* partials = nullptr;
-  index_t partial_rows = 0;
-  index_t partial_stride = 0;
-
-  FUSEDOPS_HOST_DEVICE extents shape() const { return inner.shape(); }
-
-  void declare(operands& call, const char* name) const {
-    inner.declare(call, name);
-    call.require(sums.size == shape().cols, "dbias has %lld elements, %s has %lld columns", sums.size, name,
-                 shape().cols);
-    call.writes_elements("dbias", sums);
+/// What a wrapper holds of its argument. It drops a misplaced `with_bias_grad`, so that the assertion is the only
+/// error.
+template <class Output>
+FUSEDOPS_HOST_DEVICE auto as_inner_output(const Output& output) {
+  constexpr bool is_summed = needs_of<Output>().any(output_needs::column_sums);
+  static_assert(!is_summed, "fusedops: with_bias_grad must be the outermost wrapper of an output");
+  if constexpr (is_summed) {
+    return output.inner;
+  } else {
+    return as_output(output);
   }
-
-  template <class Claims>
-  void claim(Claims& claims) {
-    const auto claimed =
-        claim_partials(claims, ceil_div(shape().rows, tile_cells * cell_lines_for(needs)), shape().cols);
-    partials = claimed.data;
-    partial_rows = claimed.rows;
-    partial_stride = claimed.stride;
-  }
-
-  template <class Call>
-  void conclude(Call& op) const {
-    add_partials(op, {partials, partial_rows, partial_stride}, sums, accumulate);
-  }
-
-  template <class Place, class Cell>
-  FUSEDOPS_DEVICE void store_cell(const Place& place, const Cell& values) const {
-    store_sums(place, values);
-    detail::store_cell(inner, place, unmerged(values));
-  }
-
- private:
-  template <class Place, class Cell>
-  FUSEDOPS_DEVICE void store_sums(const Place& place, const Cell& values) const {
-    floats<cell_cols> own{};
-    FUSEDOPS_UNROLL
-    for (const auto& line : values.line) {
-      const floats<cell_cols> terms = to_floats(line);
-      FUSEDOPS_UNROLL
-      for (int i = 0; i < cell_cols; ++i) own[i] += terms[i];
-    }
-    const float* all = share_down(own);
-    const int col = device::thread_index();
-    if (col >= tile_cols || place.first_col + col >= place.shape.cols) return;
-    float sum = 0;
-    FUSEDOPS_UNROLL
-    for (int down = 0; down < tile_cells; ++down) sum += all[down * tile_cols + col];
-    partials[place.first_row / Place::tile_rows * partial_stride + place.first_col + col] = sum;
-  }
-};
-
-template <class... Outputs>
-FUSEDOPS_HOST_DEVICE constexpr void require_no_sums_inside() {
-  static_assert(!(needs_of<Outputs>().any(output_needs::column_sums) || ...),
-                "fusedops: with_bias_grad must be the outermost wrapper of an output");
 }
+
+template <class Output>
+using inner_output_t = decltype(as_inner_output(*static_cast<const Output*>(nullptr)));
 
 }  // namespace detail
 
 /// Gives the values to two outputs.
 template <class First, class Second>
-FUSEDOPS_HOST_DEVICE detail::both_outputs<detail::output_t<First>, detail::output_t<Second>> both(
+FUSEDOPS_HOST_DEVICE detail::both_outputs<detail::inner_output_t<First>, detail::inner_output_t<Second>> both(
     const First& first, const Second& second) {
-  detail::require_no_sums_inside<First, Second>();
-  return {detail::as_output(first), detail::as_output(second)};
+  return {detail::as_inner_output(first), detail::as_inner_output(second)};
 }
 
 /// `output` is [cols, rows], and gets the transpose of the values.
 template <class Output>
-FUSEDOPS_HOST_DEVICE detail::transposed_output<detail::output_t<Output>> transposed(const Output& output) {
-  detail::require_no_sums_inside<Output>();
-  return {detail::as_output(output)};
+FUSEDOPS_HOST_DEVICE detail::transposed_output<detail::inner_output_t<Output>> transposed(const Output& output) {
+  return {detail::as_inner_output(output)};
 }
 
 /// Also raises `*amax`, on the device, to the largest magnitude of the values before they are rounded.
 template <class Output>
-FUSEDOPS_HOST_DEVICE detail::both_outputs<detail::output_t<Output>, detail::amax_output> with_amax(const Output& output,
-                                                                                                   float* amax) {
-  return both(output, detail::amax_output{detail::as_output(output).shape(), amax});
-}
-
-/// Also writes, or adds, the sums down the columns to `dbias`. The call then needs a workspace.
-template <class Output, class T>
-FUSEDOPS_HIDDEN detail::summed_output<detail::output_t<Output>, T> with_bias_grad(const Output& output,
-                                                                                  vector_view<T> dbias,
-                                                                                  bool accumulate = false) {
-  static_assert(detail::are_floating<T>, "fusedops: dbias must have the dtype float, f16 or bf16");
-  detail::require_no_sums_inside<Output>();
-  return {detail::as_output(output), dbias, accumulate};
+FUSEDOPS_HOST_DEVICE detail::both_outputs<detail::inner_output_t<Output>, detail::amax_output> with_amax(
+    const Output& output, float* amax) {
+  return both(output, detail::amax_output{detail::as_inner_output(output).shape(), amax});
 }
 
 FUSEDOPS_END_NAMESPACE

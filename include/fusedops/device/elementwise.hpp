@@ -8,6 +8,7 @@
 #pragma once
 
 #include "cell.hpp"
+#include "tile_grid.hpp"
 #include "width_policy.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -23,31 +24,31 @@ struct elementwise_kernel {
   Formula formula;
   extents shape;
   int lane_shift;  ///< a block is a tile of 2^lane_shift packs by as many rows as fit
-  index_t tiles_per_row;
+  tile_grid grid;
 
   FUSEDOPS_DEVICE void operator()(index_t block) const {
     const int lanes = 1 << lane_shift;
     const int lane = device::thread_index() & (lanes - 1);
-    const index_t tile_row = block / tiles_per_row;
-    const index_t row = (tile_row * (max_threads >> lane_shift) + (device::thread_index() >> lane_shift)) * lines;
-    const index_t col = ((block - tile_row * tiles_per_row) * lanes + lane) * size;
+    const index_t row = grid.row(block, (device::thread_index() >> lane_shift) * lines);
+    const index_t col = grid.col(block, lane * size);
     const int in_wave = lane & (device::wave_size() - 1);
-    if (col - index_t{in_wave} * size >= shape.cols) return;  // the whole wave is past the end of the row
+    if (grid.col(block, (lane - in_wave) * size) >= shape.cols) return;  // the whole wave is past the end of the row
     formula(cell_place<size, lines, Aligned>(shape, row, col, in_wave, smaller(lanes, device::wave_size())));
   }
 };
 
 template <class Width, class Formula, class Arch>
 void launch_elementwise(call<Arch>& op, extents shape, bool aligned, const Formula& formula) {
-  if (!op.ready() || shape.rows == 0 || shape.cols == 0) return;
+  if (!op.ready()) return;
   with_kernel_kind<Width, Width::cols % Formula::pack_size == 0 ? 1 : 0, 2>(aligned ? 1 : 0, [&](auto is_aligned) {
     using kernel = elementwise_kernel<Formula, decltype(is_aligned)::value == 1>;
     const index_t packs = ceil_div(shape.cols, Formula::pack_size);
     const int lane_shift =
         ceil_log2(clamped<index_t>(packs, needs_of<Formula>().lanes(Formula::pack_size), kernel::max_threads));
-    const index_t tiles_per_row = ceil_div(packs, 1 << lane_shift);
-    const index_t blocks = ceil_div(shape.rows, (kernel::max_threads >> lane_shift) * kernel::lines) * tiles_per_row;
-    op.launch({blocks, kernel::max_threads}, kernel{formula, shape, lane_shift, tiles_per_row});
+    for_each_grid(op, shape, (kernel::max_threads >> lane_shift) * kernel::lines, Formula::pack_size << lane_shift,
+                  [&](index_t blocks, const tile_grid& grid) {
+                    op.launch({blocks, kernel::max_threads}, kernel{formula, shape, lane_shift, grid});
+                  });
   });
 }
 

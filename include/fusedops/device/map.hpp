@@ -5,8 +5,8 @@
 // neighbouring lanes. A source with two results gives a `value_pair`, and takes an `output_pair`.
 #pragma once
 
-#include "combined_outputs.hpp"
 #include "elementwise.hpp"
+#include "output_pair.hpp"
 #include "rows/row_kernel.hpp"
 #include "tiles/tile_kernel.hpp"
 
@@ -75,59 +75,48 @@ Input as_row_input(const input_source<Input>& source) {
   return source.input;
 }
 
-template <class Pack>
-struct value_pair {
-  Pack first, second;
-};
-
-template <class First, class Second>
-struct output_pair {
-  static constexpr output_needs needs = needs_of<First>() | needs_of<Second>() | output_needs{output_needs::cells};
-  First first;
-  Second second;
-
-  void claim(workspace_claims& claims) {
-    if constexpr (needs_of<First>().any(output_needs::column_sums)) first.claim(claims);
-    if constexpr (needs_of<Second>().any(output_needs::column_sums)) second.claim(claims);
-  }
-
-  template <class Call>
-  void conclude(Call& op) const {
-    if constexpr (needs_of<First>().any(output_needs::column_sums)) first.conclude(op);
-    if constexpr (needs_of<Second>().any(output_needs::column_sums)) second.conclude(op);
-  }
-
-  template <class Place, class Pack, int Lines>
-  FUSEDOPS_DEVICE void store_cell(const Place& place, const cell<value_pair<Pack>, Lines>& pairs) const {
-    cell<Pack, Lines> firsts;
-    cell<Pack, Lines> seconds;
-    FUSEDOPS_UNROLL
-    for (int line = 0; line < Lines; ++line) {
-      firsts.line[line] = pairs.line[line].first;
-      seconds.line[line] = pairs.line[line].second;
-    }
-    detail::store_cell(first, place, firsts);
-    detail::store_cell(second, place, seconds);
-  }
-};
-
 /// For the element-wise and the tile skeleton.
 template <class Source, class Output>
 struct map_cells {
   static constexpr output_needs needs = needs_of<Source>() | needs_of<Output>();
   static constexpr int pack_size = Source::pack_size;
-  static constexpr int lines = Source::lines;
-  static constexpr int min_blocks = !needs.tiles() ? 0 : (bytes_of<typename Source::value_type> == 2 ? 3 : 2);
+  // A quantizing output has a fixed cost for each cell, and writes so little that there is no time for it.
+  static constexpr int lines = needs_of<Output>().block_cols > 1 ? larger(Source::lines, 2) : Source::lines;
+  static constexpr bool has_floats = bytes_of<typename Source::value_type> == 4;
+  static constexpr bool holds_square = needs.any(output_needs::whole_tile);
+  // A square tile of floats takes 64 registers by itself.
+  static constexpr int min_blocks = !needs.tiles() ? 0 : (holds_square && has_floats ? 2 : 3);
   Source source;
   Output output;
 
   template <class Place>
   FUSEDOPS_DEVICE void operator()(const Place& place) const {
+    if constexpr (has_sums<Output>) {
+      typename Output::totals totals{};
+      if constexpr (holds_square) {
+        output.add(place, read(place), totals);
+      } else {
+        constexpr int step = !Place::site::aligned ? 1 : (has_floats ? 2 : 4);
+        FUSEDOPS_NO_UNROLL
+        for (int first = 0; first < Place::lines; first += step) {
+          const auto part = place.template part<step>(first);
+          output.add(part, read(part), totals);
+        }
+      }
+      output.publish(place, totals);
+    } else {
+      store_cell(output, place, read(place));
+    }
+  }
+
+ private:
+  template <class Place>
+  FUSEDOPS_DEVICE auto read(const Place& place) const {
     constexpr int loaded_bytes = bytes_of<decltype(source.load(place.at(0)))>;
     constexpr int batch = smaller(loaded_bytes <= 32 ? 8 : (loaded_bytes <= 48 ? 4 : 2), Place::lines);
     const auto load = [&](const auto& at) { return source.load(at); };
     const auto finish = [&](const auto& at, const auto& loaded) { return source.finish(at, loaded); };
-    store_cell(output, place, place.template read<batch>(load, finish));
+    return place.template read<batch>(load, finish);
   }
 };
 
@@ -160,17 +149,8 @@ constexpr int map_pack_size() {
 /// Gives the output its part of the workspace.
 template <class Output>
 void claim_for([[maybe_unused]] Output& output, [[maybe_unused]] workspace_claims& claims) {
-  if constexpr (needs_of<Output>().any(output_needs::column_sums)) output.claim(claims);
+  if constexpr (has_sums<Output>) output.claim(claims);
 }
-
-// Of this pair, the `int` overload wins when the member exists.
-template <class Output, class Call>
-auto conclude(const Output& output, Call& op, int /*preferred*/)
-    -> std::enable_if_t<needs_of<Output>().any(output_needs::column_sums), decltype(output.conclude(op))> {
-  output.conclude(op);
-}
-template <class Output, class Call>
-void conclude(const Output& /*output*/, Call& /*op*/, long /*fallback*/) {}
 
 /// The output has been declared, and has its claims.
 template <class Width, class Source, class Output, class Arch>
@@ -178,7 +158,7 @@ void launch_map(call<Arch>& op, const Source& source, const Output& output) {
   constexpr output_needs needs = needs_of<Source>() | needs_of<Output>();
   if constexpr (needs.tiles()) {
     launch_tiles<Width>(op, source.shape(), map_cells<Source, Output>{source, output});
-    conclude(output, op, 0);
+    if constexpr (has_sums<Output>) output.conclude(op);
   } else if constexpr (needs.any(output_needs::whole_row)) {
     const map_rows<decltype(as_row_input(source)), Output, needs.lanes(map_pack_size<Source, Output>())> formula{
         as_row_input(source), output};

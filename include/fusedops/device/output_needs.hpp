@@ -15,7 +15,7 @@ struct output_needs {
     whole_tile = 4,  ///< needs the cells of a square tile
     mirrored_tile = 8,    ///< passes them through shared memory
     mirrored_packs = 16,  ///< and then stores them, so that the alignment of the columns matters
-    column_sums = 32,     ///< needs the cells of any tile, and `claim` and `conclude` around the launch
+    column_sums = 32,     ///< needs a tile, and the calls that summed_output.hpp describes
     tensor_amax = 64,     ///< cannot store before the whole tensor has been read
   };
 

@@ -5,7 +5,8 @@
 #include "realign.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
-namespace FUSEDOPS_DETAIL {
+// Not hidden: a public output holds one.
+namespace detail {
 
 /// `rows` partial rows for each of several sums. Rows are padded to whole packs.
 struct partial_sums {
@@ -15,6 +16,10 @@ struct partial_sums {
 
   FUSEDOPS_DEVICE float* row(int sum, index_t index) const { return data + (sum * rows + index) * stride; }
 };
+
+}  // namespace detail
+
+namespace FUSEDOPS_DETAIL {
 
 /// Adds up the partial rows of one or two sums. A block has 32 columns of one sum: each thread adds every 32nd row
 /// of four columns, and then one thread a column adds those 32 values.

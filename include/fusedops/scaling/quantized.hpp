@@ -1,7 +1,7 @@
 // Quantized tensors, as the outputs of ops. docs/quantizing.md says which op takes which.
 #pragma once
 
-#include "../device/combined_outputs.hpp"
+#include "../device/summed_output.hpp"
 #include "quantizing_output.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE

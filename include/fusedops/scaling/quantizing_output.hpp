@@ -170,16 +170,16 @@ struct quantizing_output : quantized_tensor<T, Mode> {
     };
     cell<scaled_line, Lines> scaled;
     const int lane = device::thread_index() & (lanes - 1);
-    const index_t block_col = place.at(0).col - lane * size;
     FUSEDOPS_UNROLL
     for (int first = 0; first < Lines; first += dealt) {
       floats<dealt> amaxes;
       FUSEDOPS_UNROLL
       for (int i = 0; i < dealt; ++i) amaxes[i] = amax_of(to_floats(values.line[first + i]));
       const scale chosen = rule()(deal_amaxes<lanes, dealt>(amaxes));
-      const index_t row = place.at(0).row + (first + lane);
-      const bool exists = Lines == 1 ? place.at(0).count > 0 : row < data.rows && block_col < data.cols;
-      if (lane < dealt && exists) write_scale(row, block_col, chosen.stored);
+      if (lane < dealt && place.has_left(first + lane, lane)) {
+        const auto at = place.at(first + lane);
+        write_scale(at.row, at.col & -mode::cols, chosen.stored);
+      }
       FUSEDOPS_UNROLL
       for (int i = 0; i < dealt; ++i) {
         scaled.line[first + i].multiplier =

@@ -54,7 +54,15 @@ FUSEDOPS_DEVICE std::uint32_t peek(const std::uint32_t* word) {
   return value;
 }
 
-// Two narrow values in the low bits of a word, the first lowest. Encoding saturates and rounds to nearest even.
+/// In the low bits. As a function of the magnitude, the code is the lowest of four lines, and adding 2^23 rounds each.
+/// That leaves half of the work to the float units, which have twice the rate.
+FUSEDOPS_DEVICE std::uint32_t e2m1_magnitude(float value) {
+  const float a = fabsf(value);
+  return bits_in(fminf(fminf(fmaf(a, 2, 0x1p23F), a + (0x1p23F + 2)), fminf(fmaf(a, 0.5F, 0x1p23F + 4), 0x1p23F + 7)));
+}
+
+// Two narrow values in the low bits of a word, the first lowest. Encoding saturates and rounds to nearest even. It
+// takes products, whose NaN has no sign on the GPU.
 
 template <class T>
 FUSEDOPS_DEVICE std::uint32_t encode_narrow_pair(float low, float high) {
@@ -66,6 +74,10 @@ FUSEDOPS_DEVICE std::uint32_t encode_narrow_pair(float low, float high) {
 #if defined(__CUDA_ARCH_FEAT_SM100_ALL) || defined(__CUDA_ARCH_FEAT_SM120_ALL)
   } else if constexpr (std::is_same_v<T, e2m1>) {
     asm("{.reg .b8 a; cvt.rn.satfinite.e2m1x2.f32 a, %2, %1; cvt.u16.u8 %0, a;}" : "=h"(codes) : "f"(low), "f"(high));
+#else
+  } else if constexpr (std::is_same_v<T, e2m1>) {
+    const std::uint32_t signs = (bits_in(low) >> 28) | (bits_in(high) >> 24 & 0x80);
+    codes = static_cast<std::uint16_t>(((e2m1_magnitude(high) * 16 + e2m1_magnitude(low)) & 0x77) | (signs & 0x88));
 #endif
   } else {
     codes = static_cast<std::uint16_t>(encode_pair_in_software<T>(low, high));

@@ -7,12 +7,23 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
-#pragma float_control(precise, on, push)
-#pragma clang fp contract(off)
-FUSEDOPS_DEVICE float exact_add(float a, float b) { return a + b; }
-FUSEDOPS_DEVICE float exact_multiply(float a, float b) { return a * b; }
-FUSEDOPS_DEVICE float exact_divide(float a, float b) { return a / b; }
-#pragma float_control(pop)
+FUSEDOPS_DEVICE float exact_add(float a, float b) {
+#pragma clang fp contract(off) reassociate(off)
+  return a + b;
+}
+
+FUSEDOPS_DEVICE float exact_multiply(float a, float b) {
+#pragma clang fp contract(off) reassociate(off)
+  return a * b;
+}
+
+/// Flags can make a float division approximate. One in double still rounds to the right float, if the compiler cannot
+/// see that it could be narrowed.
+FUSEDOPS_DEVICE float exact_divide(float a, float b) {
+  double wide = a;
+  asm("" : "+v"(wide));
+  return static_cast<float>(wide / b);
+}
 
 FUSEDOPS_DEVICE float larger_magnitude(float a, float b) { return larger_magnitude_in_software(a, b); }
 

@@ -16,6 +16,23 @@ struct held_columns {
   }
 };
 
+/// A thread's slots as the lines of a cell.
+template <int Size, int Slots>
+struct slots_place {
+  using site = slot_site<Size, true>;
+  static constexpr int lines = Slots;
+  const row_walk<Size, true>& walk;
+
+  FUSEDOPS_DEVICE site at(int slot) const { return walk.at(slot); }
+  FUSEDOPS_DEVICE bool has_left(int slot, int lanes) const { return walk.has_left(slot, lanes); }
+
+  template <class Line, class Visit>
+  FUSEDOPS_DEVICE void each_line(const cell<Line, Slots>& values, Visit visit) const {
+    FUSEDOPS_UNROLL
+    for (int slot = 0; slot < Slots; ++slot) visit(at(slot), values.line[slot]);
+  }
+};
+
 /// `Eager` also loads the per-column vectors before the reduction. That costs registers, and saves a small call a
 /// sixth of its time.
 template <class Input, int Slots, bool Eager>
@@ -69,6 +86,17 @@ class held_row {
     }
   }
 
+  /// What `output_pass` would store, as a cell.
+  template <class Visit>
+  FUSEDOPS_DEVICE cell<pack<float, pack_size>, Slots> results(Visit visit) {
+    cell<pack<float, pack_size>, Slots> all;
+    FUSEDOPS_UNROLL
+    for (int slot = 0; slot < Slots; ++slot) {
+      all.line[slot] = computed_pack(walk_.at(slot), visit(walk_.at(slot), values_of(slot)));
+    }
+    return all;
+  }
+
  private:
   FUSEDOPS_DEVICE floats<pack_size> values_of(int slot) {
     FUSEDOPS_UNROLL
@@ -80,6 +108,19 @@ class held_row {
   walk_type walk_;
   pack<typename Input::value_type, pack_size> packs_[Slots];
 };
+
+/// All slots are in registers, so an output that takes cells can share its work between them.
+template <class Input, int Slots, bool Eager, class Output, class Visit>
+FUSEDOPS_DEVICE void write_row(held_row<Input, Slots, Eager>& row, [[maybe_unused]] detail::team& team,
+                               const Output& output, Visit visit) {
+  if constexpr (needs_of<Output>().any(output_needs::cells)) {
+    const auto results = row.results(visit);
+    const float amax = needs_of<Output>().any(output_needs::whole_row) ? team.amax(amax_of(results)) : 0;
+    with_row_amax(output, amax).store_cell(slots_place<input_pack_size<Input>, Slots>{row.walk()}, results);
+  } else {
+    row.output_pass(output, visit);
+  }
+}
 
 }  // namespace detail
 FUSEDOPS_END_NAMESPACE

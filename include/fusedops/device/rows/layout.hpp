@@ -97,6 +97,7 @@ class row_walk {
 
   /// Whether the thread's pack in this slot has elements.
   FUSEDOPS_DEVICE bool has(int slot) const { return slot * run() < own_limit_; }
+  FUSEDOPS_DEVICE bool has_left(int slot, int lanes) const { return exists_ && slot * run() - lanes < own_limit_; }
 
   FUSEDOPS_DEVICE site at(int slot) const {
     site own = whole_at(slot);

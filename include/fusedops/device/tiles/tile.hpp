@@ -1,4 +1,4 @@
-// A tile of a matrix in a block's registers: 16 x 16 threads, each with a cell of 8 columns.
+// A tile of a matrix in a block's registers: 16 x 16 threads, each with a cell of 8 x 8.
 //
 // The 16 lanes across a tile hold neighbouring packs, as in any other kernel, so a line can go to any output's `store`.
 // A transposed tile has the same form, so one output type serves both directions.
@@ -10,38 +10,38 @@ FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
 inline constexpr int cell_cols = 8;
-inline constexpr int tile_cells = 16;  ///< in each direction
-inline constexpr int tile_cols = tile_cells * cell_cols;
+inline constexpr int tile_cells = 16;                     ///< in each direction
+inline constexpr int tile_cols = tile_cells * cell_cols;  ///< and rows
 inline constexpr int tile_threads = tile_cells * tile_cells;
 
 /// Shared memory for `mirrored`, and for `share_down`.
 inline constexpr int mirror_bytes = tile_threads * cell_cols * 16;
 inline constexpr int share_down_bytes = tile_threads * cell_cols * bytes_of<float>;
 
-/// Column sums alone do not need a square tile, and half of one takes half the registers.
-FUSEDOPS_HOST_DEVICE constexpr int cell_lines_for(output_needs needs) {
-  return needs.any(output_needs::whole_tile) ? cell_cols : cell_cols / 2;
-}
-
 FUSEDOPS_DEVICE int cell_across() { return device::thread_index() & (tile_cells - 1); }
 FUSEDOPS_DEVICE int cell_down() { return device::thread_index() >> 4; }
 
 /// `MirrorAligned` is `Aligned` for the outputs that take the transpose.
-template <int Lines, bool Aligned, bool MirrorAligned>
-struct tile_place : cell_place<cell_cols, Lines, Aligned> {
-  static constexpr int tile_rows = tile_cells * Lines;
+template <bool Aligned, bool MirrorAligned>
+struct tile_place : cell_place<cell_cols, cell_cols, Aligned> {
   extents shape;
   index_t first_row;  ///< of the tile
   index_t first_col;
 
   FUSEDOPS_DEVICE tile_place(extents whole, index_t row, index_t col)
-      : cell_place<cell_cols, Lines, Aligned>(whole, row + (cell_down() * Lines), col + (cell_across() * cell_cols),
-                                              cell_across(), tile_cells),
+      : cell_place<cell_cols, cell_cols, Aligned>(whole, row + (cell_down() * cell_cols),
+                                                  col + (cell_across() * cell_cols), cell_across(), tile_cells),
         shape(whole),
         first_row(row),
         first_col(col) {}
 
-  FUSEDOPS_DEVICE tile_place<Lines, MirrorAligned, Aligned> mirrored() const {
+  /// A few lines of the cell, from `first` on.
+  template <int Lines>
+  FUSEDOPS_DEVICE cell_place<cell_cols, Lines, Aligned> part(int first) const {
+    return {shape, this->at(first).row, this->at(first).col, cell_across(), tile_cells};
+  }
+
+  FUSEDOPS_DEVICE tile_place<MirrorAligned, Aligned> mirrored() const {
     return {{shape.cols, shape.rows}, first_col, first_row};
   }
 };

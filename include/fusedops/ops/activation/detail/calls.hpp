@@ -11,9 +11,8 @@ namespace FUSEDOPS_DETAIL {
 template <class Op, class Width, class Arch, class Form, class Y>
 status run_activation(const basic_context<Arch>& ctx, const char* name, const Form& form, const Y& y) {
   using source = activation_value<typename Form::terms_type>;
-  constexpr bool has_sums = needs_of<Y>().any(output_needs::column_sums);
-  static_assert(!has_sums, "fusedops: a bias gradient cannot be fused into a forward pass; wrap the backward's dx");
-  if constexpr (!has_sums && require_activation_support<Op, Arch, typename Form::terms_type, written_t<Y>>() &&
+  static_assert(!has_sums<Y>, "fusedops: a bias gradient cannot be fused into a forward pass; wrap the backward's dx");
+  if constexpr (!has_sums<Y> && require_activation_support<Op, Arch, typename Form::terms_type, written_t<Y>>() &&
                 require_one_read<Y>()) {
     const auto output = as_output(y);
     call op(ctx, name, map_pack_size<source, output_t<Y>>());
@@ -117,8 +116,7 @@ struct activation_backward_call {
       const halves_type halves{form.terms, dy, plan(claims, output)};
       op.uses_workspace(claims.needed());
       if constexpr (Outputs::is_joined) {
-        choose_aligned<Width>(op, halves.shape().cols, op.pack_size());  // the policy is about a half
-        launch_map<any_width>(op, joined_gradient<halves_type>{halves}, output);
+        launch_joined<Width>(op, halves, output);
       } else {
         launch_map<Width>(op, halves, output);
       }

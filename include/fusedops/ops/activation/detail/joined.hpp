@@ -1,5 +1,5 @@
 // [dgate, dup] as one matrix of twice the width, for an output whose blocks or rows span both halves.
-// Each half reads the inputs for itself, the second time from the cache.
+// Each half reads the inputs for itself, the second time from the cache, unless the halves can be written apart.
 #pragma once
 
 #include "formulas.hpp"
@@ -41,7 +41,19 @@ struct joined_gradient {
 
   template <class Site, class Loaded>
   FUSEDOPS_DEVICE pack<float, Site::size> finish(const Site& at, const Loaded& own) const {
-    auto pair = halves.finish(wrapping_site<Site::size, Site::aligned>{at}, own);
+    const wrapping_site<Site::size, Site::aligned> wrapping{at};
+    if constexpr (Site::aligned && needs.block_cols == 1) {
+      // With no shuffle in the way, each half computes only its own.
+      if (at.col < halves.shape().cols) return halves.finish(wrapping, own).first;
+      return halves.finish(wrapping, own).second;
+    } else {
+      return chosen_by_column(at, halves.finish(wrapping, own));
+    }
+  }
+
+ private:
+  template <class Site, class Pack>
+  FUSEDOPS_DEVICE Pack chosen_by_column(const Site& at, value_pair<Pack> pair) const {
     const auto gates = static_cast<int>(clamped<index_t>(halves.shape().cols - at.col, 0, Site::size));
     FUSEDOPS_UNROLL
     for (int i = 0; i < Site::size; ++i) {
@@ -52,6 +64,36 @@ struct joined_gradient {
     return pair.first;
   }
 };
+
+/// Gives a pair to the two halves of one output, when no block spans both.
+template <class Output>
+struct side_by_side {
+  static constexpr output_needs needs = needs_of<Output>() | output_needs{output_needs::cells};
+  Output output;
+  index_t half_cols;
+
+  template <class Place, class Cell>
+  FUSEDOPS_DEVICE void store_cell(const Place& place, const Cell& pairs) const {
+    detail::store_cell(output, place, side_of<true>(pairs));
+    detail::store_cell(output, place.moved_by(half_cols), side_of<false>(pairs));
+  }
+};
+
+/// `Width` is about a half.
+template <class Width, class Gradient, class Output, class Arch>
+void launch_joined(call<Arch>& op, const Gradient& halves, const Output& output) {
+  constexpr output_needs needs = needs_of<Output>();
+  const extents shape = halves.shape();
+  const bool aligned = choose_aligned<Width>(op, shape.cols, op.pack_size());
+  if constexpr (!needs.tiles() && !needs.any(output_needs::whole_row)) {
+    if (aligned && shape.cols % needs.block_cols == 0) {
+      using only_aligned = fixed_width<Gradient::pack_size>;
+      using formula = map_cells<Gradient, side_by_side<Output>>;
+      return launch_elementwise<only_aligned>(op, shape, true, formula{halves, {output, shape.cols}});
+    }
+  }
+  launch_map<any_width>(op, joined_gradient<Gradient>{halves}, output);
+}
 
 }  // namespace detail
 FUSEDOPS_END_NAMESPACE

@@ -20,7 +20,8 @@ FUSEDOPS_HOST_DEVICE float weight_offset(vector_view<T> weight, bool zero_center
 
 template <bool Centered, class Input, class Weight, class Bias, class Output>
 struct norm_forward {
-  static constexpr row_needs needs{true, Centered ? formula_cost::medium : formula_cost::light,
+  static constexpr bool is_light = !Centered && !needs_of<Output>().any(output_needs::cells);
+  static constexpr row_needs needs{true, is_light ? formula_cost::light : formula_cost::medium,
                                    needs_of<Output>().lanes(input_pack_size<Input>)};
 
   Input input;
