@@ -2,7 +2,8 @@
 #   suites               all cases but the huge ones
 #   huge                 the doctest suite "huge"
 #   memcheck, racecheck  small cases under compute-sanitizer
-#   fast-math            the norm and loss suites, compiled with --use_fast_math by the target fast_math_programs
+#   fast-math            the suites whose arithmetic it could change, compiled with --use_fast_math by the target
+#                        fast_math_programs
 
 # A copy, because the assembled HIP compiler has system headers of its own and must see no others.
 find_file(DOCTEST_HEADER doctest/doctest.h HINTS ENV CPATH REQUIRED)
@@ -52,11 +53,15 @@ function(add_fast_math_test name program source)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  core/*_test.cpp arch/*_test.cpp device/*_test.cpp ops/*_test.cpp)
+  core/*_test.cpp arch/*_test.cpp device/*_test.cpp scaling/*_test.cpp ops/*_test.cpp)
 if(FUSEDOPS_BACKEND STREQUAL "host")
   list(FILTER sources EXCLUDE REGEX "_gpu_test\\.cpp$")
 else()
   list(FILTER sources EXCLUDE REGEX "_host_test\\.cpp$")
+endif()
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  # It is slow to compile so, and tests values: the quantize suites make the same accesses.
+  list(REMOVE_ITEM sources scaling/conversions_test.cpp)
 endif()
 
 add_custom_target(suite_programs)
@@ -80,7 +85,7 @@ foreach(source ${sources})
   add_huge_test(${name} ${program})
   if(FUSEDOPS_BACKEND STREQUAL "cuda")
     add_sanitizer_tests(${name} ${program})
-    if(name MATCHES "^ops/(norm|loss)/")
+    if(name MATCHES "^(scaling|ops/(norm|loss|activation|quantize))/")
       add_fast_math_test(${name} ${program}_fast_math ${source})
     endif()
   endif()

@@ -19,7 +19,8 @@ def link_doctest_here() -> None:
 def main(backend: str) -> None:
     link_doctest_here()
     # core/ has no kernels, so compiling it again would tell nothing new.
-    suites = [source for layer in ("arch", "device", "ops") for source in (TESTS / layer).rglob("*_test.cpp")]
+    layers = ("arch", "device", "scaling", "ops")
+    suites = [source for layer in layers for source in (TESTS / layer).rglob("*_test.cpp")]
     expect(suites, "there are no suites")
     for source in sorted([*suites, *(ROOT / "examples").rglob("*.cpp")]):
         if not source.name.endswith("_host_test.cpp"):

@@ -25,6 +25,15 @@ using usual_targets = targets<fo::arch::native>;
 using all_targets = targets<fo::arch::native, fo::arch::sm80>;
 #endif
 
+// For suites that spread their instantiations over the two wave sizes. A GPU has one, and takes them all.
+#if defined(FUSEDOPS_HOST)
+using target_32 = fo::arch::host<fo::arch::sm80>;
+using target_64 = fo::arch::host<fo::arch::gfx90a>;
+#else
+using target_32 = fo::arch::native;
+using target_64 = fo::arch::native;
+#endif
+
 template <class Arch>
 bool device_runs() {
 #if defined(FUSEDOPS_HOST) || defined(__HIP__)

@@ -1,5 +1,5 @@
 // Philox4x32-10 as its paper states it, and the bits that stochastic rounding takes from it.
-// scaling/reference_test.cpp has the published known answers.
+// core/narrow_formats_test.cpp has the published known answers.
 #pragma once
 
 #include <array>

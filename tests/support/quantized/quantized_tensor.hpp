@@ -156,11 +156,19 @@ class quantized_tensor {
   /// Every byte of every part must be the reference's, padding too, and all around them untouched.
   void expect(const numbers& values) const {
     INFO(how.description());
-    if (values.empty()) return expect_unchanged();
     const quantized_values wanted = expected(values);
-    expect_stored(scales, wanted.scales);
+    if (values.empty()) {
+      scales.expect_unchanged();
+    } else {
+      expect_stored(scales, wanted.scales);
+    }
     expect_stored(data, packed(wanted.codes));
-    if (how.keeps_amax) expect_stored(amax, {wanted.amax});
+    // A known amax is copied along with the scales, which a tensor without elements does not get.
+    if (how.keeps_amax && !(how.known_amax && values.empty())) {
+      expect_stored(amax, {wanted.amax});
+    } else {
+      amax.expect_unchanged();
+    }
   }
 
   void expect_unchanged() const {
@@ -176,7 +184,7 @@ class quantized_tensor {
 
   /// What the device holds now. `reference::dequantize` takes it.
   [[nodiscard]] quantized_values read() const {
-    quantized_values stored{{}, scales.read(), static_cast<float>(amax.read()[0])};
+    quantized_values stored{{}, scales.read(), static_cast<float>((how.known_amax ? known_amax : amax).read()[0])};
     const numbers bytes = data.read();
     for (index_t i = 0; i < shape.rows * shape.cols; ++i) {
       const index_t col = i % shape.cols;

@@ -9,7 +9,7 @@ namespace fusedops_test {
 struct quantized_values {
   std::vector<std::uint8_t> codes;  ///< one for each value, row-major
   numbers scales;                   ///< in the recipe's layout: floats, or the codes of one-byte scales
-  float amax = 0;                   ///< what the option `amax` holds afterwards
+  float amax = 0;                   ///< the tensor's: measured, raised or known
 };
 
 inline float raised_amax(float amax, float value) {
