@@ -2,20 +2,40 @@
 
 import re
 import sys
+from collections.abc import Iterator
 
-from toolchains import attempt, expect, syntax_checker, write_source
+from toolchains import attempt, compiler, expect, expect_none, run, syntax_checker, write_source
 
-PREAMBLE = """
+# What the calls below are made of.
+ARGUMENTS = """
 namespace fo = fusedops;
-fo::status call(const fo::context& ctx, fo::matrix_view<double> x, fo::vector_view<double> w, fo::vector_view<float> s,
-                fo::vector_view<int> i, const fo::tensor_list<double>& list, std::int64_t* step) {
-  (void)x, (void)w, (void)s, (void)i, (void)list, (void)step;
+extern fo::context ctx;
+extern fo::matrix_view<double> x;
+extern fo::vector_view<double> w;
+extern fo::vector_view<float> s;
+extern fo::vector_view<int> i;
+extern fo::tensor_list<double> list;
+extern std::int64_t* step;
+extern fo::matrix_view<float> y;
+extern fo::matrix_view<fo::e4m3> codes;
+extern fo::quantized_view<fo::e4m3, fo::tensor_scaled> per_tensor;
+extern fo::quantized_view<fo::e4m3, fo::row_scaled> per_row;
+extern fo::quantized_view<fo::e4m3, fo::mx_scaled<>> mx;
+extern fo::quantized_view<fo::e4m3, fo::block_scaled<128, 128>> squares;
+extern fo::quantized_view<fo::e2m1, fo::nvfp4_scaled<>> nvfp4;
 """
+COMMON_HEADERS = ["fusedops/device/tensor_list/tensor_list.hpp", "fusedops/scaling/quantized.hpp"]
 
 CALLS_ON_DOUBLES = {
     "norm/rms_norm": ["rms_norm(ctx, x, w, x)", "rms_norm_backward(ctx, x, x, w, s, x, w)"],
     "norm/layer_norm": ["layer_norm(ctx, x, w, w, x)", "layer_norm_backward(ctx, x, x, w, s, s, x, w, w)"],
     "activation/swiglu": ["swiglu(ctx, x, x, x)", "swiglu_backward(ctx, x, x, x, x, x)"],
+    "activation/activate": ["activate(ctx, fo::act::relu{}, x, x)"],
+    "quantize/quantize": ["quantize(ctx, x, mx)", "quantize(ctx, y, codes)"],
+    "quantize/dequantize": ["dequantize(ctx, mx, x)"],
+    "quantize/amax": ["amax(ctx, x, s.data)"],
+    "quantize/transpose": ["transpose(ctx, x, x)"],
+    "quantize/update_delayed_scales": ["update_delayed_scales<double>(ctx, y, s)"],
     "loss/cross_entropy": ["cross_entropy_with_grad(ctx, x, i, s, x)", "cross_entropy_backward(ctx, s, x, i, s, x)"],
     "embedding/embedding": ["embedding(ctx, i, x, x)"],
     "embedding/embedding_backward": ["embedding_backward(ctx, x, i, x)"],
@@ -23,10 +43,51 @@ CALLS_ON_DOUBLES = {
     "optim/adamw": ["adamw(ctx, list, list, list, list, step)"],
 }
 
+USE_QUANTIZE = "then call fusedops::quantize"
+USE_KNOWN_AMAX = "with_amax.*fusedops::quantize.*with_known_amax"
+
+# Outputs that an op cannot write, and what the error must say. Each op and each empty cell of the table in
+# docs/quantizing.md is here, but not each pair of them, as a line costs a run of the compiler.
+BAD_OUTPUTS = {
+    "norm/rms_norm": {
+        "rms_norm(ctx, y, s, squares)": USE_QUANTIZE,
+        "rms_norm(ctx, y, s, per_tensor)": USE_KNOWN_AMAX,
+        "rms_norm_backward(ctx, y, y, s, s, fo::with_bias_grad(mx, s), s)": USE_QUANTIZE,
+    },
+    "norm/layer_norm": {
+        "layer_norm(ctx, y, s, s, fo::both(mx, fo::transposed(mx)))": USE_QUANTIZE,
+        "layer_norm_backward(ctx, y, y, s, s, s, nvfp4, s, s)": USE_KNOWN_AMAX,
+    },
+    "activation/activate": {
+        "activate(ctx, fo::act::relu{}, y, nvfp4)": USE_KNOWN_AMAX,
+        "activate(ctx, fo::act::relu{}, y, fo::transposed(per_row))": USE_QUANTIZE,
+        "activate_backward(ctx, fo::act::relu{}, y, y, fo::with_bias_grad(per_row, s))": USE_QUANTIZE,
+    },
+    "activation/gated": {
+        "gated(ctx, fo::act::relu{}, y, y, per_tensor)": USE_KNOWN_AMAX,
+        "gated(ctx, fo::act::relu{}, y, fo::both(per_row, squares))": USE_QUANTIZE,
+        "gated_backward(ctx, fo::act::relu{}, y, y, y, per_row, per_row)": "packed",
+        "gated_backward(ctx, fo::act::relu{}, y, y, y, squares, y)": "packed",
+        "gated_backward(ctx, fo::act::relu{}, y, y, per_tensor)": USE_KNOWN_AMAX,
+    },
+    "quantize/dequantize": {
+        "dequantize(ctx, mx, per_row)": USE_QUANTIZE,
+        "dequantize(ctx, mx, per_tensor)": USE_KNOWN_AMAX,
+    },
+    "quantize/quantize": {
+        "quantize(ctx, y, fo::transposed(fo::with_bias_grad(mx, s)))": "outermost",
+        "quantize(ctx, y, fo::with_known_amax(mx, s.data))": "tensor_scaled and nvfp4_scaled",
+        "quantize(ctx, y, fo::quantized<fo::block_scaled<1, 64>>(codes, s))": "mode does not exist",
+        "quantize(ctx, y, fo::quantized<fo::mx_scaled<>>(codes, s))": "e8m0 for MX",
+        "quantize(ctx, y, fo::quantized<fo::row_scaled, fo::scale_layout::swizzled>(codes, s))": "no such scale layout",
+    },
+    "loss/cross_entropy": {"cross_entropy_with_grad(ctx, y, i, s, mx)": USE_QUANTIZE},
+}
+
 
 def errors(backend: str, header: str, call: str) -> list[str]:
-    headers = [f"fusedops/ops/{header}.hpp", "fusedops/device/tensor_list/tensor_list.hpp"]
-    source = write_source("call.cpp", [*headers], f"{PREAMBLE}  return fo::{call};\n}}\n")
+    body = f"{ARGUMENTS}fo::status call() {{ return fo::{call}; }}\n"
+    source = write_source("call.cpp", ["common.hpp", f"fusedops/ops/{header}.hpp"], body)
     return re.findall(r"\berror: .*", attempt(*syntax_checker(backend), source).stdout)
 
 
@@ -36,20 +97,25 @@ def check_missing_backend() -> None:
     expect(1 <= len(found) <= 2 and "-DFUSEDOPS_HOST" in found[0], f"expected advice on the back end, got {found}")
 
 
-def check_unsupported_dtype(backend: str, header: str, call: str) -> None:
+def message_problems(backend: str, header: str, call: str, advice: str) -> Iterator[str]:
     found = errors(backend, header, call)
-    is_clear = len(found) == 1 and re.search(r"static.assert.*fusedops: .*dtype", found[0])
-    expect(is_clear, "\n".join([f"{call}: expected one static_assert about the dtype, got {len(found)}:", *found]))
+    if len(found) != 1 or not re.search(rf"static.assert.*fusedops: .*{advice}", found[0]):
+        yield "\n  ".join([f"{call}: expected one static_assert with '{advice}', got {len(found)}:", *found])
 
 
 def main(backend: str) -> None:
-    calls = [(header, call) for header, calls in CALLS_ON_DOUBLES.items() for call in calls]
+    common = write_source("common.hpp", [*COMMON_HEADERS])
+    if backend == "host":
+        # Reading these headers is most of a run, and GCC finds the precompiled ones by their name.
+        run(*compiler(backend), "-c", "-x", "c++-header", common, "-o", "common.hpp.gch")
     if backend == "plain":
         check_missing_backend()
         return
-    # The ops' checks are the same source on every back end, so the slower compilers see only the first.
-    for header, call in calls if backend == "host" else calls[:1]:
-        check_unsupported_dtype(backend, header, call)
+    dtypes = [(header, call, "dtype") for header, calls in CALLS_ON_DOUBLES.items() for call in calls]
+    outputs = [(header, call, advice) for header, calls in BAD_OUTPUTS.items() for call, advice in calls.items()]
+    # The ops' checks are the same source on every back end, so the slower compilers see only the first of each kind.
+    cases = [*dtypes, *outputs] if backend == "host" else [dtypes[0], outputs[0]]
+    expect_none([problem for case in cases for problem in message_problems(backend, *case)])
 
 
 if __name__ == "__main__":

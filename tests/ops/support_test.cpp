@@ -10,21 +10,88 @@ using namespace fo::arch;
 
 struct some_scaling_mode {};
 
-template <class Op, class... Archs>
-constexpr bool runs_on_all = (fo::is_supported<Op, bf16, fo::unscaled, Archs> && ...);
+template <class Op, class T, class Mode, class... Archs>
+constexpr bool runs_on = (fo::is_supported<Op, T, Mode, Archs> && ...);
+
+template <class Op, class T, class Mode>
+constexpr bool runs_on_all =
+    runs_on<Op, T, Mode, sm75, sm80, sm89, sm90, sm100, sm120, gfx90a, gfx942, gfx950, gfx1100, host<gfx942>>;
+
+template <class Op, class... Modes>
+constexpr bool takes_all_fp8 = ((runs_on_all<Op, fo::e4m3, Modes> && runs_on_all<Op, fo::e5m2, Modes> &&
+                                 runs_on_all<Op, fo::e4m3_fnuz, Modes> && runs_on_all<Op, fo::e5m2_fnuz, Modes>) &&
+                                ...);
+
+template <class Op, class T, class... Modes>
+constexpr bool takes_none = (!fo::is_supported<Op, T, Modes> && ...);
+
+template <class Arch, class E4m3, class E5m2>
+constexpr bool multiplies = std::is_same_v<fo::native_e4m3<Arch>, E4m3> && std::is_same_v<fo::native_e5m2<Arch>, E5m2>;
 
 }  // namespace
 
 TEST_CASE_TEMPLATE("ops without matrix instructions take plain float, f16 and bf16 on every target", Op,
-                   fo::op::rms_norm, fo::op::layer_norm, fo::op::swiglu, fo::op::cross_entropy, fo::op::embedding,
+                   fo::op::rms_norm, fo::op::layer_norm, fo::op::activate, fo::op::gated, fo::op::swiglu,
+                   fo::op::quantize, fo::op::dequantize, fo::op::amax, fo::op::cross_entropy, fo::op::embedding,
                    fo::op::l2_norm, fo::op::adamw) {
   CHECK(fo::is_supported<Op, float>);
   CHECK(fo::is_supported<Op, const f16>);
-  CHECK(runs_on_all<Op, sm75, sm80, sm89, sm90, sm100, sm120, gfx90a, gfx942, gfx950, gfx1100, host<gfx942>>);
+  CHECK(runs_on_all<Op, bf16, fo::unscaled>);
   CHECK_FALSE(fo::is_supported<Op, double>);
   CHECK_FALSE(fo::is_supported<Op, int>);
   CHECK_FALSE(fo::is_supported<Op, fo::e4m3>);
   CHECK_FALSE(fo::is_supported<Op, bf16, some_scaling_mode>);
+}
+
+TEST_CASE_TEMPLATE("every producer takes the modes whose scales stay within a row", Op, fo::op::rms_norm,
+                   fo::op::layer_norm, fo::op::activate, fo::op::gated, fo::op::swiglu, fo::op::quantize) {
+  CHECK(takes_all_fp8<Op, fo::delayed_scaled, fo::row_scaled, fo::block_scaled<1, 128>, fo::mx_scaled<>>);
+  CHECK(runs_on_all<Op, fo::e2m1, fo::mx_scaled<>>);
+}
+
+TEST_CASE_TEMPLATE("activations and quantize take taller blocks", Op, fo::op::activate, fo::op::gated, fo::op::swiglu,
+                   fo::op::quantize) {
+  CHECK(takes_all_fp8<Op, fo::block_scaled<128, 128>, fo::mx_scaled<32, 1>, fo::mx_scaled<32, 32>>);
+  CHECK(runs_on_all<Op, fo::e2m1, fo::mx_scaled<32, 1>>);
+}
+
+TEST_CASE_TEMPLATE("norms take no taller blocks", Op, fo::op::rms_norm, fo::op::layer_norm) {
+  CHECK(takes_none<Op, fo::e4m3, fo::block_scaled<128, 128>, fo::mx_scaled<32, 1>, fo::mx_scaled<32, 32>>);
+}
+
+TEST_CASE_TEMPLATE("no fused op takes a mode that needs the tensor's amax", Op, fo::op::rms_norm, fo::op::layer_norm,
+                   fo::op::activate, fo::op::gated, fo::op::swiglu) {
+  CHECK(takes_none<Op, fo::e4m3, fo::tensor_scaled>);
+  CHECK(takes_none<Op, fo::e2m1, fo::nvfp4_scaled<>, fo::nvfp4_scaled<16, 16>>);
+}
+
+TEST_CASE_TEMPLATE("quantize and dequantize take every mode that exists, and no other", Op, fo::op::quantize,
+                   fo::op::dequantize) {
+  CHECK(takes_all_fp8<Op, fo::tensor_scaled>);
+  CHECK(runs_on_all<Op, fo::e2m1, fo::nvfp4_scaled<>>);
+  CHECK(runs_on_all<Op, const fo::e2m1, fo::nvfp4_scaled<16, 16>>);
+  CHECK(takes_none<Op, fo::e4m3, fo::nvfp4_scaled<>, fo::block_scaled<1, 64>, fo::block_scaled<128, 1>,
+                   fo::mx_scaled<1, 16>, some_scaling_mode>);
+  CHECK(takes_none<Op, fo::e2m1, fo::delayed_scaled, fo::tensor_scaled, fo::row_scaled, fo::block_scaled<1, 128>,
+                   fo::nvfp4_scaled<16, 1>>);
+  CHECK(takes_none<Op, fo::e8m0, fo::unscaled, fo::mx_scaled<>>);
+  CHECK(takes_none<Op, bf16, fo::delayed_scaled, fo::mx_scaled<>>);
+  CHECK(takes_none<Op, void, fo::unscaled, fo::delayed_scaled, fo::block_scaled<1, 128>>);
+}
+
+TEST_CASE_TEMPLATE("other ops take no scales", Op, fo::op::amax, fo::op::cross_entropy, fo::op::embedding,
+                   fo::op::l2_norm, fo::op::adamw) {
+  CHECK(takes_none<Op, fo::e4m3, fo::delayed_scaled, fo::row_scaled, fo::mx_scaled<>>);
+}
+
+TEST_CASE("each target's own FP8 types") {
+  CHECK(multiplies<sm89, fo::e4m3, fo::e5m2>);
+  CHECK(multiplies<sm90, fo::e4m3, fo::e5m2>);
+  CHECK(multiplies<gfx950, fo::e4m3, fo::e5m2>);
+  CHECK(multiplies<gfx942, fo::e4m3_fnuz, fo::e5m2_fnuz>);
+  CHECK(multiplies<host<gfx942>, fo::e4m3_fnuz, fo::e5m2_fnuz>);
+  CHECK(multiplies<sm80, void, void>);
+  CHECK(multiplies<gfx90a, void, void>);
 }
 
 }  // namespace fusedops_test
