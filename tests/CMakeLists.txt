@@ -63,9 +63,13 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   # It is slow to compile so, and tests values: the quantize suites make the same accesses.
   list(REMOVE_ITEM sources scaling/conversions_test.cpp)
 endif()
+if(NOT FUSEDOPS_BACKEND STREQUAL "cuda")
+  list(FILTER sources EXCLUDE REGEX "cublaslt")
+endif()
 
 add_custom_target(suite_programs)
 if(FUSEDOPS_BACKEND STREQUAL "cuda")
+  find_package(CUDAToolkit REQUIRED)
   add_custom_target(fast_math_programs)
   set(COMPUTE_SANITIZER "$ENV{COMPUTE_SANITIZER}")
   if(NOT COMPUTE_SANITIZER)
@@ -80,6 +84,9 @@ foreach(source ${sources})
   add_dependencies(suite_programs ${program})
   add_labelled_test(suites ${name} 600 ${program} --test-suite-exclude=huge)
   if(name MATCHES "^core/")  # it has no kernels
+    continue()
+  elseif(name MATCHES "cublaslt")  # the sanitizers would mostly check NVIDIA's kernels
+    target_link_libraries(${program} PRIVATE CUDA::cublasLt)
     continue()
   endif()
   add_huge_test(${name} ${program})

@@ -23,7 +23,7 @@ def main(backend: str) -> None:
     suites = [source for layer in layers for source in (TESTS / layer).rglob("*_test.cpp")]
     expect(suites, "there are no suites")
     for source in sorted([*suites, *(ROOT / "examples").rglob("*.cpp")]):
-        if not source.name.endswith("_host_test.cpp"):
+        if not source.name.endswith("_host_test.cpp") and (backend == "cuda" or "cublaslt" not in source.name):
             run(*syntax_checker(backend), "-I", TESTS, "-isystem", ".", source)
 
 
