@@ -7,6 +7,7 @@
 #include <cstring>
 #include <optional>
 
+#include "linear_fp8.hpp"
 #include "model.hpp"
 #include "optimizer.hpp"
 #include "options.hpp"
@@ -43,7 +44,8 @@ double mean_training_loss(const std::vector<float>& losses, index_t steps_before
 }
 
 /// `rows` and `loss` are scratch.
-double validate(const device& dev, const model& net, const dataset& data, const batch& rows,
+template <class Model>
+double validate(const device& dev, const Model& net, const dataset& data, const batch& rows,
                 fo::vector_view<float> loss) {
   double total = 0;
   for (index_t first = 0; first < data.validation_rows(); first += rows.labels.size) {
@@ -56,7 +58,8 @@ double validate(const device& dev, const model& net, const dataset& data, const 
   return total / static_cast<double>(data.validation_rows());
 }
 
-void train(device& dev, const model& net, const dataset& data, const options& chosen) {
+template <class Model>
+void train(device& dev, const Model& net, const dataset& data, const options& chosen) {
   const optimizer adamw(dev, net.parameters(), chosen);
   const batch rows(dev, chosen.batch, chosen.window);
   const fo::vector_view<float> loss = dev.zeros<float>(1);
@@ -70,6 +73,7 @@ void train(device& dev, const model& net, const dataset& data, const options& ch
     net.forward_and_backward(rows, loss);
     dev.for_each("record_loss", 1, record_loss{loss.data, adamw.step(), history.data});
     adamw.update();
+    net.refresh_weights();
   };
 
   const index_t steps_per_report = std::clamp<index_t>(chosen.steps / reports_per_run, 1, most_steps_per_report);
@@ -82,6 +86,7 @@ void train(device& dev, const model& net, const dataset& data, const options& ch
       // The first step runs outside the graph, so that libraries have loaded their kernels before the capture.
       if (step == 1 && chosen.use_graph) take_step = runtime::capture(dev.ctx().stream(), take_step);
       take_step();
+      if (step == 0) std::printf("Blocks: %s\n\n", net.describe_products().c_str());
       if (tracer && step < trace::steps) tracer->add_step(dev, rows, loss);
     }
     const std::vector<float> losses = dev.download(slice(history, done, steps));
@@ -113,18 +118,19 @@ std::uint64_t checksum(const std::vector<float>& weights) {
   return hash;
 }
 
+template <class Linear>
 void run(const options& chosen) {
   const std::vector<token> text = read_text(chosen.text_file);
   device dev;
   const dataset data(dev, text, chosen.validation_bytes, chosen.seed);
-  const model net(dev, chosen);
+  const model<Linear> net(dev, chosen);
 
   std::printf("Device: %s%s\n", runtime::device_name().c_str(),
               runtime::is_gpu && chosen.use_graph ? ", each step one replayed graph" : "");
   std::printf("Text:   %s; %" PRId64 " bytes train, %" PRId64 " validate\n", chosen.text_file.c_str(),
               data.training_bytes(), data.validation_rows());
   std::printf("Model:  %" PRId64 " weights; window %" PRId64 ", width %" PRId64 ", hidden %" PRId64 ", %" PRId64
-              " blocks, batch %" PRId64 "\n\n",
+              " blocks, batch %" PRId64 "\n",
               net.parameters().elements(), chosen.window, chosen.width, chosen.hidden, chosen.blocks, chosen.batch);
   std::fflush(stdout);
 
@@ -146,8 +152,10 @@ int main(int argc, char** argv) {
     const trainer::options chosen = trainer::parse_options({argc, argv}, defaults);
     if (chosen.wants_help) {
       std::printf("usage: trainer TEXT_FILE [flags]\n%s", trainer::flags_help);
+    } else if (chosen.precision == "fp8") {
+      trainer::run<trainer::linear_fp8>(chosen);
     } else {
-      trainer::run(chosen);
+      trainer::run<trainer::linear_bf16>(chosen);
     }
     return 0;
   } catch (const std::bad_alloc&) {

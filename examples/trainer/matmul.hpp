@@ -28,15 +28,19 @@ inline factor transposed(fo::matrix_view<bf16> matrix) { return {matrix, true}; 
 
 #ifdef TRAINER_USES_CUBLAS
 
+inline void check_cublas(cublasStatus_t result) {
+  if (result != CUBLAS_STATUS_SUCCESS) fail("cuBLAS: ", cublasGetStatusString(result));
+}
+
 class matmul {
  public:
   explicit matmul(device& dev) {
-    check(cublasCreate(&handle_));
+    check_cublas(cublasCreate(&handle_));
     handle_owner_ = runtime::owner(handle_, cublasDestroy);
-    check(cublasSetStream(handle_, dev.ctx().stream()));
+    check_cublas(cublasSetStream(handle_, dev.ctx().stream()));
     // With a workspace of ours, cuBLAS allocates nothing inside a graph. Setting the stream would discard it.
     constexpr index_t workspace_bytes = index_t{32} * 1024 * 1024;
-    check(cublasSetWorkspace(handle_, dev.zeros<char>(workspace_bytes).data, workspace_bytes));
+    check_cublas(cublasSetWorkspace(handle_, dev.zeros<char>(workspace_bytes).data, workspace_bytes));
   }
 
   /// cuBLAS is column-major, so it sees the transpose of each matrix, and is asked for c^T = b^T a^T.
@@ -45,16 +49,13 @@ class matmul {
     const float one = 1;
     const float zero = 0;
     const cudaDataType c_type = std::is_same_v<T, float> ? CUDA_R_32F : CUDA_R_16BF;
-    check(cublasGemmEx(handle_, operation(b), operation(a), to_int(c.cols), to_int(c.rows), to_int(a.cols()),  //
-                       &one, b.stored.data, CUDA_R_16BF, to_int(b.stored.stride),                              //
-                       a.stored.data, CUDA_R_16BF, to_int(a.stored.stride),                                    //
-                       &zero, c.data, c_type, to_int(c.stride), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+    check_cublas(cublasGemmEx(handle_, operation(b), operation(a), to_int(c.cols), to_int(c.rows), to_int(a.cols()),  //
+                              &one, b.stored.data, CUDA_R_16BF, to_int(b.stored.stride),                              //
+                              a.stored.data, CUDA_R_16BF, to_int(a.stored.stride),                                    //
+                              &zero, c.data, c_type, to_int(c.stride), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
   }
 
  private:
-  static void check(cublasStatus_t result) {
-    if (result != CUBLAS_STATUS_SUCCESS) fail("cuBLAS: ", cublasGetStatusString(result));
-  }
   static cublasOperation_t operation(const factor& side) { return side.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
   static int to_int(index_t extent) { return static_cast<int>(extent); }
 

@@ -25,6 +25,7 @@ inline constexpr const char* flags_help = R"(
   --seed N          for weights, batches and the sample       1       1
   --val-bytes N     most bytes to validate on, 0 for all      0       8192
   --sample N        bytes to write at the end                 400     400
+  --precision P     of the blocks' products: bf16 or fp8      bf16    bf16
   --trace DIR       write the initial weights and the first 100 batches and losses to a new folder
   --no-graph        launch every kernel by itself
   --help
@@ -44,6 +45,7 @@ struct options {
   std::int64_t seed = 1;
   std::int64_t validation_bytes = 0;
   std::int64_t sample_bytes = 400;
+  std::string precision = "bf16";
   std::string trace_folder;
   bool use_graph = true;
   bool wants_help = false;
@@ -114,6 +116,7 @@ inline options parse_options(argument_reader arguments, options chosen) {
     else if (word == "--seed")         chosen.seed = arguments.integer(0, INT64_MAX);
     else if (word == "--val-bytes")    chosen.validation_bytes = arguments.integer(0, INT64_MAX);
     else if (word == "--sample")       chosen.sample_bytes = arguments.integer(0, 1'000'000);
+    else if (word == "--precision")    chosen.precision = arguments.value();
     else if (word == "--trace")        chosen.trace_folder = arguments.value();
     else if (word == "--no-graph")     chosen.use_graph = false;
     else if (word == "--help" || word == "-h") chosen.wants_help = true;
@@ -124,6 +127,9 @@ inline options parse_options(argument_reader arguments, options chosen) {
   }
   if (chosen.wants_help) return chosen;
   if (chosen.text_file.empty()) fail("name a text file to learn from; --help lists the flags");
+  if (chosen.precision != "bf16" && chosen.precision != "fp8") {
+    fail("--precision must be bf16 or fp8, not '", chosen.precision, "'");
+  }
   if (chosen.width % chosen.window != 0) {
     fail("--width (", chosen.width, ") must be a multiple of --window (", chosen.window, ")");
   }

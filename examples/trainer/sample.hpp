@@ -30,7 +30,8 @@ inline char printable(token byte) {
 }
 
 /// Continues from `context`, which is one window long.
-inline std::string write_sample(device& dev, const model& net, std::vector<token> context, const options& chosen) {
+template <class Model>
+std::string write_sample(device& dev, const Model& net, std::vector<token> context, const options& chosen) {
   const random_sequence random(chosen.seed, random_sequence::use::sample);
   const fo::matrix_view<token> one_row = dev.zeros<token>(1, chosen.window);
   std::string sample;

@@ -52,7 +52,7 @@ class trace {
     field("beta1", optimizer::beta1);
     field("beta2", optimizer::beta2);
     field("max_grad_norm", optimizer::max_grad_norm);
-    field("norm_eps", model::norm_eps);
+    field("norm_eps", norm_eps);
     return json.str() + "\n}\n";
   }
 

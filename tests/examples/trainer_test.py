@@ -109,6 +109,36 @@ class Training(InFolder):
         self.assert_flags_refused("cannot create the folder text.txt", "--trace text.txt")
 
 
+class Fp8(InFolder):
+    def train(self, flags: str = "") -> str:
+        return super().train(f"--precision fp8 {flags}")
+
+    def test_learns_a_sentence_and_writes_it(self) -> None:
+        output = self.train("--steps 150 --sample 100")
+        self.assertLess(best_loss(output), 0.2)
+        self.assertIn("brown fox jumps", output.partition("Sample:")[2])
+
+    def test_follows_bf16(self) -> None:
+        """Over more than one block along every axis, so that each scale has to be in its place."""
+        words = "the quick brown fox jumps over a lazy dog".split()
+        self.write("text.txt", " ".join(random.Random(0).choices(words, k=4000)).encode())
+        flags = "--width 144 --hidden 160 --blocks 1 --batch 176 --steps 16 --lr 0.003 --val-bytes 200"
+        fp8, bf16 = self.train(flags), self.train(f"{flags} --precision bf16")
+        self.assertAlmostEqual(best_loss(fp8), best_loss(bf16), delta=0.03)
+        self.assertNotEqual(checksum(fp8), checksum(bf16))
+
+    def test_says_who_multiplies(self) -> None:
+        output = self.train("--width 128 --hidden 128 --batch 128 --steps 1")
+        is_hopper = re.search(r"Device: .*H[12]00", output)
+        self.assertIn("FP8, multiplied by cuBLASLt" if is_hopper else "Blocks: FP8, ", output)
+        self.assertIn("FP8, dequantized to bf16 for 12 of 12 products", self.train("--batch 7 --hidden 9 --steps 1"))
+
+    def test_the_seed_alone_decides_the_bits(self) -> None:
+        first = checksum(self.train())
+        self.assertEqual(checksum(self.train()), first)
+        self.assertEqual(checksum(self.train("--no-graph")), first)
+
+
 class BadInput(InFolder):
     def assert_file_refused(self, name: str, message: str) -> None:
         for program in (TRAINER, RUN_SCRIPT):
@@ -144,6 +174,7 @@ class BadInput(InFolder):
             "--lr -1": "--lr must be a number from 0 to",
             "--lr nan": "--lr must be a number",
             "--width 30": "--width (30) must be a multiple of --window (4)",
+            "--precision fp4": "--precision must be bf16 or fp8, not 'fp4'",
             "--colour": "unknown flag --colour",
             "other.txt": "only one text file",
         }.items():

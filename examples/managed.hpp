@@ -1,0 +1,43 @@
+// For the short examples: memory that both the CPU and the GPU can reach, and an exit on any error.
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+#include <fusedops/arch/context.hpp>
+
+namespace fo = fusedops;
+
+inline void require(bool condition, const char* complaint) {
+  if (condition) return;
+  std::puts(complaint);
+  std::exit(1);
+}
+
+inline void require(const fo::status& result) { require(result.ok(), result.message()); }
+
+#ifdef FUSEDOPS_HOST
+inline bool allocate(void** memory, std::size_t bytes) {
+  *memory = std::malloc(bytes);
+  return *memory != nullptr;
+}
+inline void release(void* memory) { std::free(memory); }
+inline void wait_for_device() {}
+#elif defined(__HIP__)
+inline bool allocate(void** memory, std::size_t bytes) { return hipMallocManaged(memory, bytes) == hipSuccess; }
+inline void release(void* memory) { static_cast<void>(hipFree(memory)); }
+inline void wait_for_device() { require(hipDeviceSynchronize() == hipSuccess, "a kernel failed"); }
+#else
+inline bool allocate(void** memory, std::size_t bytes) { return cudaMallocManaged(memory, bytes) == cudaSuccess; }
+inline void release(void* memory) { cudaFree(memory); }
+inline void wait_for_device() { require(cudaDeviceSynchronize() == cudaSuccess, "a kernel failed"); }
+#endif
+
+template <class T>
+std::shared_ptr<T[]> managed(fo::index_t count) {
+  void* memory = nullptr;
+  require(allocate(&memory, sizeof(T) * static_cast<std::size_t>(count)),
+          "cannot allocate memory; without a GPU, build with -DFUSEDOPS_HOST");
+  return {static_cast<T*>(memory), release};
+}
