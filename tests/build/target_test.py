@@ -11,8 +11,8 @@ from toolchains import compiler, expect_none, op_calls, run, write_source
 
 MOST_KERNELS_PER_CALL = 6
 
-# The skeletons that move whole tensors, except the element-wise kernel for misaligned rows.
-STREAMING = re.compile(r"(row|sweep|list)_kernel<|elementwise_kernel<.*, true>$")
+# The skeletons that move whole tensors, except the element-wise and tile kernels for misaligned rows.
+STREAMING = re.compile(r"(row|sweep|list)_kernel<|elementwise_kernel<.*, true>$|tile_kernel<map_cells<.*, [12]>$")
 
 
 def scratch_problems(kernels: list[Kernel]) -> Iterator[str]:
@@ -30,14 +30,27 @@ def count_problems(kernels: list[Kernel]) -> Iterator[str]:
                 yield f"{call}: {counts[call]} kernels, but 1 to {most} are allowed"
 
 
+def only_reduces(kernel: Kernel) -> bool:
+    is_first_of_two_reads = "amax_output" in kernel.name and not re.search("(quantizing|matrix)_output<", kernel.name)
+    return kernel.call.endswith("_reduces") or is_first_of_two_reads
+
+
+def moves_only_codes(kernel: Kernel, access: str) -> bool:
+    """A pack has as many codes as its wide side has values in 16 bytes, so they fill only a word or two."""
+    if access == "load":
+        return "dequantized<" in kernel.name
+    return "quantizing_output<" in kernel.name and "matrix_output<" not in kernel.name
+
+
 def access_problems(kernels: list[Kernel], machine_code: dict[str, str]) -> Iterator[str]:
     """No AMD GPU runs the benchmarks, so this is what notices when a pack falls apart into narrow accesses."""
     for kernel in kernels:
         if STREAMING.match(kernel.name):
-            for access in ["load"] if kernel.call.endswith("_reduces") else ["load", "store"]:
+            for access in ["load"] if only_reduces(kernel) else ["load", "store"]:
+                size, widths = (4, "dword|b32|b64|b128") if moves_only_codes(kernel, access) else (16, "dwordx4|b128")
                 # A pointer that is read from a table has no known address space, and takes the flat form.
-                if not re.search(rf"(global|flat)_{access}_(dwordx4|b128)", machine_code[kernel.symbol]):
-                    yield f"{kernel.call}: no 16-byte global {access} in {kernel.name}"
+                if not re.search(rf"(global|flat)_{access}_({widths})", machine_code[kernel.symbol]):
+                    yield f"{kernel.call}: no {size}-byte global {access} in {kernel.name}"
 
 
 def main(target: str) -> None:
