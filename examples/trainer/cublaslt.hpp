@@ -30,7 +30,7 @@ class cublaslt {
 
     const auto product = create(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy, CUBLAS_COMPUTE_32F, CUDA_R_32F);
     const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-      check_cublas(cublasLtMatmulDescSetAttribute(product.get(), attribute, &value, sizeof(value)));
+      check_cublas(cublasLtMatmulDescSetAttribute(product.get(), attribute, static_cast<void*>(&value), sizeof(value)));
     };
     set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
     set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, scale_mode<B>);

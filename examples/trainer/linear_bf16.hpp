@@ -22,7 +22,7 @@ class linear_bf16 {
   using activation_result = operand;
   using weight = parameter;
 
-  linear_bf16(device& dev, matmul multiply) : dev_(&dev), multiply_(std::move(multiply)) {}
+  linear_bf16(device& dev, const matmul& multiply) : dev_(&dev), multiply_(multiply) {}
 
   norm_result make_norm_result(index_t rows, index_t cols) { return {dev_->zeros<bf16>(rows, cols)}; }
   activation_result make_activation_result(index_t rows, index_t cols) { return {dev_->zeros<bf16>(rows, cols)}; }

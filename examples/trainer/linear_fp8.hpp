@@ -30,20 +30,21 @@ class linear_fp8 {
   using activation_result = fp8_copies<blocks_1x128>;
 
   /// A norm works row by row and cannot transpose. It writes bf16 too, from which backward makes the second copy.
-  struct norm_result : activation_result {
+  struct norm_result {
+    fp8_copies<blocks_1x128> copies;
     fo::matrix_view<bf16> values;
 
     [[nodiscard]] norm_result first_rows(index_t rows) const {
-      return {fp8_copies::first_rows(rows), trainer::first_rows(values, rows)};
+      return {copies.first_rows(rows), trainer::first_rows(values, rows)};
     }
-    [[nodiscard]] auto output() const { return fo::both(values, straight.view()); }
+    [[nodiscard]] auto output() const { return fo::both(values, copies.straight.view()); }
   };
 
   struct weight : fp8_copies<blocks_128x128> {
     parameter source;
   };
 
-  linear_fp8(device& dev, matmul multiply) : dev_(&dev), multiply_(dev, std::move(multiply)) {}
+  linear_fp8(device& dev, const matmul& multiply) : dev_(&dev), multiply_(dev, multiply) {}
 
   norm_result make_norm_result(index_t rows, index_t cols) {
     return {make_copies<blocks_1x128>(rows, cols), dev_->zeros<bf16>(rows, cols)};
@@ -57,18 +58,17 @@ class linear_fp8 {
   void refresh(const weight& w) const { check(fo::quantize(dev_->ctx(), w.source.value, w.output())); }
 
   /// y = x w
-  template <class X>
-  void forward(const X& x, const weight& w, fo::matrix_view<bf16> y) const {
+  void forward(const activation_result& x, const weight& w, fo::matrix_view<bf16> y) const {
     multiply_(x.straight, w.transposed, y);
   }
+  void forward(const norm_result& x, const weight& w, fo::matrix_view<bf16> y) const { forward(x.copies, w, y); }
 
   /// Writes the gradients of w and x.
   template <class DY, class X>
   void backward(const DY& dy, const X& x, const weight& w, fo::matrix_view<bf16> dx) const {
-    complete(dy);
-    complete(x);
-    multiply_(x.transposed, dy.transposed, w.source.grad);
-    multiply_(dy.straight, w.straight, dx);
+    const fp8_copies<blocks_1x128> gradient = both_copies(dy);
+    multiply_(both_copies(x).transposed, gradient.transposed, w.source.grad);
+    multiply_(gradient.straight, w.straight, dx);
   }
 
   /// How the products so far were computed.
@@ -80,9 +80,10 @@ class linear_fp8 {
     return {multiply_.make_matrix<Mode>(rows, cols), multiply_.make_matrix<Mode>(cols, rows)};
   }
 
-  static void complete(const activation_result& /*x*/) {}
-  void complete(const norm_result& x) const {
-    check(fo::quantize(dev_->ctx(), x.values, fo::transposed(x.transposed.view())));
+  static fp8_copies<blocks_1x128> both_copies(const activation_result& x) { return x; }
+  [[nodiscard]] fp8_copies<blocks_1x128> both_copies(const norm_result& x) const {
+    check(fo::quantize(dev_->ctx(), x.values, fo::transposed(x.copies.transposed.view())));
+    return x.copies;
   }
 
   device* dev_;

@@ -14,7 +14,7 @@ namespace trainer {
 
 class matmul_fp8 {
  public:
-  matmul_fp8(device& dev, matmul in_bf16) : dev_(&dev), cublaslt_(dev), in_bf16_(std::move(in_bf16)) {}
+  matmul_fp8(device& dev, const matmul& in_bf16) : dev_(&dev), cublaslt_(dev), in_bf16_(in_bf16) {}
 
   /// Also makes room to dequantize it.
   template <class Mode>

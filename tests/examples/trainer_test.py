@@ -120,8 +120,8 @@ class Fp8(InFolder):
 
     def test_follows_bf16(self) -> None:
         """Over more than one block along every axis, so that each scale has to be in its place."""
-        words = "the quick brown fox jumps over a lazy dog".split()
-        self.write("text.txt", " ".join(random.Random(0).choices(words, k=4000)).encode())
+        words = SENTENCE.split()
+        self.write("text.txt", b" ".join(random.Random(0).choices(words, k=4000)))
         flags = "--width 144 --hidden 160 --blocks 1 --batch 176 --steps 16 --lr 0.003 --val-bytes 200"
         fp8, bf16 = self.train(flags), self.train(f"{flags} --precision bf16")
         self.assertAlmostEqual(best_loss(fp8), best_loss(bf16), delta=0.03)

@@ -122,7 +122,8 @@ numbers cublaslt_product(const operand& a, const operand& b, float alpha) {
 
   const auto product = create(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy, CUBLAS_COMPUTE_32F, CUDA_R_32F);
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    require_cublas(cublasLtMatmulDescSetAttribute(product.get(), attribute, &value, sizeof(value)), "an attribute");
+    require_cublas(cublasLtMatmulDescSetAttribute(product.get(), attribute, static_cast<void*>(&value), sizeof(value)),
+                   "an attribute");
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, b.scale_mode);
