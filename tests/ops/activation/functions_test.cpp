@@ -65,7 +65,6 @@ struct up_half {
 };
 
 function_reference reference_of(up_half half) { return {fusedops_test::reference_of(half.f).of_up}; }
-using fusedops_test::reference_of;
 
 template <class Test>
 void for_each_function(Test test) {
