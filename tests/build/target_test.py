@@ -42,12 +42,22 @@ def moves_only_codes(kernel: Kernel, access: str) -> bool:
     return "quantizing_output<" in kernel.name and "matrix_output<" not in kernel.name
 
 
+def access_width(kernel: Kernel, access: str) -> tuple[int, str]:
+    """In bytes, and as instructions spell it."""
+    if moves_only_codes(kernel, access):
+        return 4, "dword|b32|b64|b128"
+    # A row of computed values waits as packs of four floats, and so reads four 16-bit values at a time.
+    if access == "load" and "source_input<" in kernel.name:
+        return 8, "dwordx[24]|b64|b128"
+    return 16, "dwordx4|b128"
+
+
 def access_problems(kernels: list[Kernel], machine_code: dict[str, str]) -> Iterator[str]:
     """No AMD GPU runs the benchmarks, so this is what notices when a pack falls apart into narrow accesses."""
     for kernel in kernels:
         if STREAMING.match(kernel.name):
             for access in ["load"] if only_reduces(kernel) else ["load", "store"]:
-                size, widths = (4, "dword|b32|b64|b128") if moves_only_codes(kernel, access) else (16, "dwordx4|b128")
+                size, widths = access_width(kernel, access)
                 # A pointer that is read from a table has no known address space, and takes the flat form.
                 if not re.search(rf"(global|flat)_{access}_({widths})", machine_code[kernel.symbol]):
                     yield f"{kernel.call}: no {size}-byte global {access} in {kernel.name}"

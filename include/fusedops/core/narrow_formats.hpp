@@ -115,13 +115,13 @@ FUSEDOPS_HOST_DEVICE std::uint32_t encode_e8m0(float value) {
 // Not hidden: the public formats derive from it.
 namespace detail {
 template <class T>
-struct fp8_storage {
+struct fp8_storage {  // NOLINTBEGIN(bugprone-crtp-constructor-accessibility): the formats inherit the constructors
   std::uint8_t bits;
 
   fp8_storage() = default;
   FUSEDOPS_HOST_DEVICE explicit fp8_storage(float value) : bits(static_cast<std::uint8_t>(encode_narrow<T>(value))) {}
   FUSEDOPS_HOST_DEVICE explicit operator float() const { return decode_narrow<T>(bits); }
-};
+};  // NOLINTEND(bugprone-crtp-constructor-accessibility)
 }  // namespace detail
 
 struct e4m3 : detail::fp8_storage<e4m3> {

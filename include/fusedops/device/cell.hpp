@@ -35,7 +35,9 @@ class cell_place {
         cols_left_(shape.cols - col) {}
 
   /// Whether the pack that is `lanes` to the left of the thread's has elements in this line.
-  FUSEDOPS_DEVICE bool has_left(int line, int lanes) const { return line < rows_ && cols_left_ > -lanes * Size; }
+  FUSEDOPS_DEVICE bool has_left(int line, int lanes) const {
+    return line < rows_ && cols_left_ > index_t{-lanes} * Size;
+  }
 
   /// The same elements, `cols` further along a wider matrix.
   FUSEDOPS_DEVICE cell_place moved_by(index_t cols) const {

@@ -97,9 +97,7 @@ FUSEDOPS_DEVICE void store_codes(const matrix_view<T>& view, const Site& at, cod
   std::uint8_t* to = bytes.data + own.row * bytes.stride + own.col;
   if constexpr (size < 4) {
     store_elements<0, size>(to, codes, 0, Site::aligned && own.count > 0 ? size : own.count);
-  } else if constexpr (Site::aligned) {
-    store_pack(bytes, own, codes);
-  } else if (((static_cast<index_t>(address_of(bytes.data)) | bytes.stride) & (size - 1)) != 0) {
+  } else if (Site::aligned || ((static_cast<index_t>(address_of(bytes.data)) | bytes.stride) & (size - 1)) != 0) {
     store_pack(bytes, own, codes);
   } else if (own.count == size) {  // the usual ragged tensor, as a GEMM wants its rows aligned
     store_aligned(to, codes);

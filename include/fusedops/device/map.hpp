@@ -84,8 +84,9 @@ struct map_cells {
   static constexpr int lines = needs_of<Output>().block_cols > 1 ? larger(Source::lines, 2) : Source::lines;
   static constexpr bool has_floats = bytes_of<typename Source::value_type> == 4;
   static constexpr bool holds_square = needs.any(output_needs::whole_tile);
-  // A square tile of floats takes 64 registers by itself.
-  static constexpr int min_blocks = !needs.tiles() ? 0 : (holds_square && has_floats ? 2 : 3);
+  // A square tile of floats takes 64 registers by itself, and a cast in software takes many too.
+  static constexpr bool is_heavy = has_floats || needs.any(output_needs::long_cast) || !casts_fp8_in_hardware;
+  static constexpr int min_blocks = !needs.tiles() ? 0 : (holds_square && is_heavy ? 2 : 3);
   Source source;
   Output output;
 
@@ -116,7 +117,11 @@ struct map_cells {
     constexpr int batch = smaller(loaded_bytes <= 32 ? 8 : (loaded_bytes <= 48 ? 4 : 2), Place::lines);
     const auto load = [&](const auto& at) { return source.load(at); };
     const auto finish = [&](const auto& at, const auto& loaded) { return source.finish(at, loaded); };
-    return place.template read<batch>(load, finish);
+    if constexpr (holds_square && Place::site::aligned && has_floats && loaded_bytes > 48) {
+      return read_by_halves(place, [&](const auto& part) { return part.read(load, finish); });
+    } else {
+      return place.template read<batch>(load, finish);
+    }
   }
 };
 

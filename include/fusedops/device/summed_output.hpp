@@ -46,6 +46,9 @@ struct summed_output {
       FUSEDOPS_UNROLL
       for (int i = 0; i < cell_cols; ++i) own[i] += terms[i];
     }
+    // Or the compiler moves the sums down to their use, and keeps the cell alive for them.
+    FUSEDOPS_UNROLL
+    for (float& sum : own.value) sum = float_of(kept(bits_in(sum)));
     store_cell(inner, place, unmerged(values));
   }
 

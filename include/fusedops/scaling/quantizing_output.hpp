@@ -26,7 +26,8 @@ struct quantizing_output : quantized_tensor<T, Mode> {
   using scale = chosen_scale<typename Mode::scale_type>;
 
   static constexpr output_needs needs{
-      output_needs::cells | (mode::rows > 1 ? unsigned{output_needs::whole_tile} : 0U) |
+      output_needs::cells | (Stochastic || bits_per_value<T> == 4 ? unsigned{output_needs::long_cast} : 0U) |
+          (mode::rows > 1 ? unsigned{output_needs::whole_tile} : 0U) |
           (mode::kind == mode_kind::row && !AmaxKnown ? unsigned{output_needs::whole_row} : 0U) |
           (mode::has_tensor_amax && !AmaxKnown ? unsigned{output_needs::tensor_amax} : 0U),
       larger(mode::cols, 1), bits_per_value<T>};

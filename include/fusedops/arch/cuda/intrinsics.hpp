@@ -194,11 +194,12 @@ FUSEDOPS_DEVICE float multiply_add(float a, float b, float c) { return fmaf(a, b
 /// from the thread index again at each use, and keeps a row's unpacked floats between passes, in twice the registers.
 template <class Word>
 FUSEDOPS_DEVICE Word kept(Word value) {
-  if constexpr (sizeof(Word) == 8) {
-    asm volatile("" : "+l"(value));
-  } else {
-    asm volatile("" : "+r"(value));
-  }
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+FUSEDOPS_DEVICE index_t kept(index_t value) {
+  asm volatile("" : "+l"(value));
   return value;
 }
 

@@ -7,6 +7,9 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
+/// For the target of this compiler pass, so it may tune launch bounds but never choose a kernel.
+inline constexpr bool casts_fp8_in_hardware = FUSEDOPS_CUDA_ARCH >= 890;
+
 // IEEE arithmetic: one rounding, subnormals kept, never fused.
 
 FUSEDOPS_DEVICE float exact_add(float a, float b) {
@@ -67,7 +70,7 @@ FUSEDOPS_DEVICE std::uint32_t e2m1_magnitude(float value) {
 template <class T>
 FUSEDOPS_DEVICE std::uint32_t encode_narrow_pair(float low, float high) {
   std::uint16_t codes = 0;
-  if constexpr (FUSEDOPS_CUDA_ARCH >= 890 && std::is_same_v<T, e4m3>) {
+  if constexpr (FUSEDOPS_CUDA_ARCH >= 890 && std::is_same_v<T, e4m3>) {  // NOLINT(bugprone-branch-clone): other asm
     asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(codes) : "f"(low), "f"(high));
   } else if constexpr (FUSEDOPS_CUDA_ARCH >= 890 && std::is_same_v<T, e5m2>) {
     asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(codes) : "f"(low), "f"(high));

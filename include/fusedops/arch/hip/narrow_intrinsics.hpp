@@ -43,6 +43,8 @@ FUSEDOPS_DEVICE std::uint32_t peek(const std::uint32_t* word) {
 
 #if defined(__gfx942__) || defined(__gfx950__)
 
+inline constexpr bool casts_fp8_in_hardware = true;
+
 // One instruction name means the FNUZ form on gfx942, and the OCP form on gfx950.
 #if defined(__gfx942__)
 template <class T>
@@ -82,6 +84,8 @@ FUSEDOPS_DEVICE float_pair decode_narrow_pair(std::uint32_t codes) {
 }
 
 #else
+
+inline constexpr bool casts_fp8_in_hardware = false;
 
 template <class T>
 FUSEDOPS_DEVICE std::uint32_t encode_narrow_pair(float low, float high) {

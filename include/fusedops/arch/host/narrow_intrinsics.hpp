@@ -7,6 +7,8 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
+inline constexpr bool casts_fp8_in_hardware = false;
+
 inline float exact_add(float a, float b) { return a + b; }
 inline float exact_divide(float a, float b) { return a / b; }
 

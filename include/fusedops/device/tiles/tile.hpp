@@ -14,7 +14,7 @@ inline constexpr int tile_cells = 16;                     ///< in each direction
 inline constexpr int tile_cols = tile_cells * cell_cols;  ///< and rows
 inline constexpr int tile_threads = tile_cells * tile_cells;
 
-/// Shared memory for `mirrored`, and for `share_down`.
+/// Shared memory for `mirrored` or `read_by_halves`, and for `share_down`.
 inline constexpr int mirror_bytes = tile_threads * cell_cols * 16;
 inline constexpr int share_down_bytes = tile_threads * cell_cols * bytes_of<float>;
 
@@ -29,8 +29,8 @@ struct tile_place : cell_place<cell_cols, cell_cols, Aligned> {
   index_t first_col;
 
   FUSEDOPS_DEVICE tile_place(extents whole, index_t row, index_t col)
-      : cell_place<cell_cols, cell_cols, Aligned>(whole, row + (cell_down() * cell_cols),
-                                                  col + (cell_across() * cell_cols), cell_across(), tile_cells),
+      : cell_place<cell_cols, cell_cols, Aligned>(whole, row + index_t{cell_down()} * cell_cols,
+                                                  col + index_t{cell_across()} * cell_cols, cell_across(), tile_cells),
         shape(whole),
         first_row(row),
         first_col(col) {}
@@ -45,6 +45,35 @@ struct tile_place : cell_place<cell_cols, cell_cols, Aligned> {
     return {{shape.cols, shape.rows}, first_col, first_row};
   }
 };
+
+/// A cell of floats from a formula that needs most of the registers. `read_part` gives two lines at a time, and each
+/// half of the cell collects in shared memory, where a rolled loop can index it.
+template <class Place, class ReadPart>
+FUSEDOPS_DEVICE cell<pack<float, cell_cols>, cell_cols> read_by_halves(const Place& place, ReadPart read_part) {
+  constexpr int half = cell_cols / 2;
+  auto* own = device::shared<words<4>>(0, 2 * half * tile_threads) + device::thread_index();
+  const auto chunk = [&](int line, int side) { return own + index_t{2 * line + side} * tile_threads; };
+  cell<pack<float, cell_cols>, cell_cols> values{};
+  FUSEDOPS_NO_UNROLL
+  for (int first = 0; first < cell_cols; first += half) {
+    FUSEDOPS_NO_UNROLL
+    for (int line = 0; line < half; line += 2) {
+      const auto part = read_part(place.template part<2>(first + line));
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < 4; ++i) store_words(chunk(line + i / 2, i % 2), words_from<4>(part.line[i / 2], i % 2 * 4));
+    }
+    FUSEDOPS_UNROLL
+    for (int line = 0; line < half; ++line) {
+      const words<4> left = load_words<4>(chunk(line, 0));
+      const words<4> right = load_words<4>(chunk(line, 1));
+      values.line[line] = values.line[half + line];
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < cell_cols; ++i)
+        values.line[half + line].word[i] = i < 4 ? left.word[i % 4] : right.word[i % 4];
+    }
+  }
+  return values;
+}
 
 /// Publishes `Count` values of each thread, and returns them all, thread by thread. The whole block must call it.
 template <int Count>

@@ -38,7 +38,7 @@ void launch_tiles(call<Arch>& op, extents shape, const Formula& formula) {
   with_kernel_kind<policy, Width::cols % cell_cols == 0 ? tile_aligned : tile_misaligned, stores_mirror ? 3 : 2>(
       !aligned ? tile_misaligned : (mirror_aligned ? tile_and_mirror_aligned : tile_aligned), [&](auto kind) {
         using kernel = tile_kernel<Formula, decltype(kind)::value>;
-        constexpr int shared_bytes = Formula::needs.any(output_needs::mirrored_tile) ? mirror_bytes : share_down_bytes;
+        constexpr int shared_bytes = Formula::needs.any(output_needs::whole_tile) ? mirror_bytes : share_down_bytes;
         for_each_grid(op, shape, tile_cols, tile_cols, [&](index_t blocks, const tile_grid& grid) {
           op.launch({blocks, tile_threads, shared_bytes}, kernel{formula, shape, grid});
         });

@@ -20,10 +20,8 @@ FUSEDOPS_HIDDEN status dequantize(const basic_context<Arch>& ctx, const detail::
   static_assert(is_simple,
                 "fusedops: row_scaled and a bias gradient cannot be fused into dequantize. Write a plain matrix, then "
                 "call fusedops::quantize");
-  if constexpr (!is_simple) {
-    return {};
-  } else if constexpr (detail::require_support<op::dequantize, Arch, detail::written_t<Y>>() &&
-                       detail::require_one_read<Y>()) {
+  if constexpr (is_simple && detail::require_support<op::dequantize, Arch, detail::written_t<Y>>() &&
+                detail::require_one_read<std::conditional_t<is_simple, Y, none_t>>()) {
     const detail::dequantized<T, Mode> source{q};
     const auto output = detail::as_output(y);
     detail::call op(ctx, "dequantize", source.pack_size);

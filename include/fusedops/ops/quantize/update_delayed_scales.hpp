@@ -33,7 +33,7 @@ struct delayed_update_kernel {
     const int down = device::thread_index() / tensors;
     const auto entry = [&](index_t row) -> float& { return history.data[row * history.stride + tensor]; };
     const float newest = tensor < history.cols ? entry(0) : 0;
-    const bool takes_part = tensor < history.cols && !(options.skip_unused && (bits_in(newest) & magnitude_mask) == 0);
+    const bool takes_part = tensor < history.cols && (!options.skip_unused || (bits_in(newest) & magnitude_mask) != 0);
 
     // As bits, NaN and negative entries are above infinity.
     const auto unless_nan = [](float value) { return bits_in(value) <= infinity_bits ? bits_in(value) : 0; };

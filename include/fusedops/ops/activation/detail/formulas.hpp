@@ -135,40 +135,52 @@ struct activation_gradient {
     return {terms.load(at), start_load(dy.input, at)};
   }
 
+  template <int Size>
+  struct results {
+    pack<float, Size> dgate, dup;
+    float row_term;
+  };
+
   template <class Site>
   FUSEDOPS_DEVICE auto finish(const Site& at, const loaded<Site::size>& own) const {
+    const results<Site::size> all = compute(at, own);
+    add_along_row(at, all.row_term);
+    if constexpr (Terms::is_gated) {
+      return value_pair<pack<float, Site::size>>{all.dgate, all.dup};
+    } else {
+      return all.dgate;
+    }
+  }
+
+  template <class Site>
+  FUSEDOPS_DEVICE results<Site::size> compute(const Site& at, const loaded<Site::size>& own) const {
     const auto x = terms.finish(at, own.terms);
-    floats<Site::size> dys = finish_load(dy.input, at, own.dy);
+    const floats<Site::size> dys = finish_load(dy.input, at, own.dy);
+    // A site of a joined gradient goes on past the columns of `dy`.
+    const auto count = static_cast<int>(clamped<index_t>(shape().cols - at.col, 0, at.count));
     floats<Site::size> dgate;
     floats<Site::size> dup;
+    float row_term = 0;
     FUSEDOPS_UNROLL
     for (int i = 0; i < Site::size; ++i) {
       const float value = terms.f.value(x.gate[i]);
       const float scaled = dys[i] * own.terms.row_scale;
       dgate[i] = scaled * terms.factor(x.up[i]) * terms.f.slope(x.gate[i]);
       dup[i] = scaled * value * up_slope(terms.f, x.up[i], 0);
-      dys[i] *= value * terms.factor(x.up[i]);
+      if ((Site::aligned ? 0 : i) < count) row_term = multiply_add(dys[i] * value, terms.factor(x.up[i]), row_term);
     }
-    if constexpr (Gradient::has_row_sums) add_along_row(at, dys);
-    if constexpr (Terms::is_gated) {
-      return value_pair<pack<float, Site::size>>{computed_pack(at, dgate), computed_pack(at, dup)};
-    } else {
-      return computed_pack(at, dgate);
-    }
+    return {computed_pack(at, dgate), computed_pack(at, dup), row_term};
   }
 
- private:
-  /// A site of a joined gradient goes on past the columns of `dy`.
+  /// The whole wave must call it.
   template <class Site>
-  FUSEDOPS_DEVICE void add_along_row(const Site& at, floats<Site::size> products) const {
-    const auto count = static_cast<int>(clamped<index_t>(shape().cols - at.col, 0, at.count));
-    fill_from(products, count, 0);
-    float sum = 0;
-    FUSEDOPS_UNROLL
-    for (int i = 0; i < Site::size; ++i) sum += products[i];
-    FUSEDOPS_UNROLL
-    for (int distance = 1; distance < tile_cols / Site::size; distance *= 2) sum += shuffle_across(sum, distance);
-    if (count > 0 && at.col % tile_cols == 0) row_sums.row(0, at.col / tile_cols)[at.row] = sum;
+  FUSEDOPS_DEVICE void add_along_row([[maybe_unused]] const Site& at, [[maybe_unused]] float sum) const {
+    if constexpr (Gradient::has_row_sums) {
+      FUSEDOPS_UNROLL
+      for (int distance = 1; distance < tile_cols / Site::size; distance *= 2) sum += shuffle_across(sum, distance);
+      if (at.count > 0 && at.col < shape().cols && at.col % tile_cols == 0)
+        row_sums.row(0, at.col / tile_cols)[at.row] = sum;
+    }
   }
 };
 

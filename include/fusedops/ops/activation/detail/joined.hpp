@@ -42,26 +42,21 @@ struct joined_gradient {
   template <class Site, class Loaded>
   FUSEDOPS_DEVICE pack<float, Site::size> finish(const Site& at, const Loaded& own) const {
     const wrapping_site<Site::size, Site::aligned> wrapping{at};
-    if constexpr (Site::aligned && needs.block_cols == 1) {
-      // With no shuffle in the way, each half computes only its own.
-      if (at.col < halves.shape().cols) return halves.finish(wrapping, own).first;
-      return halves.finish(wrapping, own).second;
-    } else {
-      return chosen_by_column(at, halves.finish(wrapping, own));
-    }
-  }
-
- private:
-  template <class Site, class Pack>
-  FUSEDOPS_DEVICE Pack chosen_by_column(const Site& at, value_pair<Pack> pair) const {
     const auto gates = static_cast<int>(clamped<index_t>(halves.shape().cols - at.col, 0, Site::size));
-    FUSEDOPS_UNROLL
-    for (int i = 0; i < Site::size; ++i) {
-      const std::uint32_t dgate = pair.first.word[i];
-      const std::uint32_t dup = pair.second.word[i];
-      pair.first.word[i] = (Site::aligned ? 0 : i) < gates ? dgate : dup;
+    typename Gradient::template results<Site::size> all{};
+    if (Site::aligned && gates == 0) {  // apart, so that each half computes only its own
+      all.dgate = halves.compute(wrapping, own).dup;
+    } else {
+      all = halves.compute(wrapping, own);
+      FUSEDOPS_UNROLL
+      for (int i = 0; !Site::aligned && i < Site::size; ++i) {
+        const std::uint32_t dgate = all.dgate.word[i];
+        const std::uint32_t dup = all.dup.word[i];
+        all.dgate.word[i] = i < gates ? dgate : dup;
+      }
     }
-    return pair.first;
+    halves.add_along_row(at, all.row_term);
+    return all.dgate;
   }
 };
 
