@@ -3,6 +3,8 @@
 
 #include <cstring>
 #include <fusedops/arch/backend.hpp>
+#include <map>
+#include <mutex>
 #include <new>
 #include <stdexcept>
 
@@ -50,15 +52,56 @@ inline void require_success(GPU_API(Error_t) error) {
   if (error != GPU_API(Success)) throw std::runtime_error(GPU_API(GetErrorString)(error));
 }
 
+/// Freed blocks, by size. The driver's allocator takes far longer than the cases do. Sanitizers need exact bounds, so
+/// their runs keep only one byte, which stops the driver from unmapping its pool of small blocks after every case.
+class spare_blocks {
+ public:
+  static spare_blocks& instance() {
+    static spare_blocks own;
+    return own;
+  }
+
+  static bool keeps(index_t bytes) { return bytes <= index_t{1} << 24 && !is_small_run(); }
+  static index_t rounded(index_t bytes) {
+    index_t size = 1024;
+    while (size < bytes) size *= 2;
+    return size;
+  }
+
+  void* take(index_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = blocks_.find(rounded(bytes));
+    return found == blocks_.end() ? nullptr : blocks_.extract(found).mapped();
+  }
+
+  void put(void* memory, index_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    blocks_.emplace(rounded(bytes), memory);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::multimap<index_t, void*> blocks_;
+};
+
 inline void* allocate_bytes(index_t bytes) {
-  void* memory = nullptr;
-  const auto error = GPU_API(Malloc)(&memory, bytes);
+  [[maybe_unused]] static const auto holds_pool = [] {
+    void* byte = nullptr;
+    return GPU_API(Malloc)(&byte, 1);
+  }();
+  const bool is_kept = spare_blocks::keeps(bytes);
+  void* memory = is_kept ? spare_blocks::instance().take(bytes) : nullptr;
+  if (memory != nullptr) return memory;
+  const auto error = GPU_API(Malloc)(&memory, is_kept ? spare_blocks::rounded(bytes) : bytes);
   if (error != GPU_API(ErrorMemoryAllocation)) require_success(error);
   static_cast<void>(GPU_API(GetLastError)());
   return memory;
 }
 
-inline void free_bytes(void* memory, index_t /*bytes*/) { static_cast<void>(GPU_API(Free)(memory)); }
+inline void free_bytes(void* memory, index_t bytes) {
+  if (spare_blocks::keeps(bytes)) return spare_blocks::instance().put(memory, bytes);
+  static_cast<void>(GPU_API(Free)(memory));
+}
 
 // Both wait for the whole device before and after, because tests also use streams that the default one does not order.
 
