@@ -44,7 +44,7 @@ CALLS_ON_DOUBLES = {
 }
 
 USE_QUANTIZE = "then call fusedops::quantize"
-USE_KNOWN_AMAX = "with_amax.*fusedops::quantize.*with_known_amax"
+USE_KNOWN_AMAX = f"{USE_QUANTIZE}.*hadamard.*with_amax.*with_known_amax"
 
 # Outputs that an op cannot write, and what the error must say. Each op and each empty cell of the table in
 # docs/quantizing.md is here, but not each pair of them, as a line costs a run of the compiler.
@@ -76,6 +76,10 @@ BAD_OUTPUTS = {
     },
     "quantize/quantize": {
         "quantize(ctx, y, fo::transposed(fo::with_bias_grad(mx, s)))": "outermost",
+        "quantize(ctx, y, fo::transposed(codes))": "needs fusedops::quantized",
+        "quantize(ctx, y, fo::stochastic(fo::transposed(mx), {}))": "inside transposed",
+        "quantize(ctx, y, fo::quantized_view<const fo::e4m3, fo::mx_scaled<>>(mx))": "non-const output",
+        "quantize(ctx, mx, y)": "non-const output",
         "quantize(ctx, y, fo::with_known_amax(mx, s.data))": "tensor_scaled and nvfp4_scaled",
         "quantize(ctx, y, fo::quantized<fo::block_scaled<1, 64>>(codes, s))": "mode does not exist",
         "quantize(ctx, y, fo::quantized<fo::mx_scaled<>>(codes, s))": "e8m0 for MX",

@@ -71,9 +71,9 @@ class call_checks : public operands {
     if (value.is_on_device) reads_elements(name, vector(value.pointer, 1));
   }
 
-  void same_shape(const char* name, extents shape, const char* model_name, extents model) {
-    require(shape.rows == model.rows && shape.cols == model.cols, "%s is %lld x %lld, %s is %lld x %lld", name,
-            shape.rows, shape.cols, model_name, model.rows, model.cols);
+  void same_shape(const char* name, extents shape, const char* model_name, extents model, const char* hint = "") {
+    require(shape.rows == model.rows && shape.cols == model.cols, "%s is %lld x %lld, %s is %lld x %lld%s", name,
+            shape.rows, shape.cols, model_name, model.rows, model.cols, hint);
   }
 
   /// `axis` is "rows" or "columns".

@@ -77,10 +77,10 @@ class cell_place {
     return values;
   }
 
-  /// Calls `visit(site, line)` for each line.
-  template <class Line, class Visit>
+  /// Calls `visit(site, line)` for each line. `IsLong` says that eight copies of it would be slow to compile.
+  template <bool IsLong = false, class Line, class Visit>
   FUSEDOPS_DEVICE void each_line(cell<Line, Lines> values, Visit visit) const {
-    if constexpr (Aligned) {
+    if constexpr (Aligned && (!IsLong || Lines < 8)) {
       FUSEDOPS_UNROLL
       for (int line = 0; line < Lines; ++line) visit(at(line), values.line[line]);
     } else {
@@ -121,7 +121,7 @@ struct pack_place {
   FUSEDOPS_DEVICE const Site& at(int /*line*/) const { return own; }
   FUSEDOPS_DEVICE bool has_left(int /*line*/, int /*lanes*/) const { return own.count > 0; }  ///< asked of 0 lanes
 
-  template <class Line, class Visit>
+  template <bool IsLong = false, class Line, class Visit>
   FUSEDOPS_DEVICE void each_line(const cell<Line, 1>& values, Visit visit) const {
     visit(own, values.line[0]);
   }
@@ -140,7 +140,8 @@ FUSEDOPS_DEVICE void store_cell(const Output& output, const Place& place, const 
   if constexpr (needs_of<Output>().any(output_needs::cells)) {
     output.store_cell(place, values);
   } else {
-    place.each_line(values, [&](const auto& at, const auto& line) { output.store(at, to_floats(line)); });
+    place.template each_line<needs_of<Output>().any(output_needs::long_cast)>(
+        values, [&](const auto& at, const auto& line) { output.store(at, to_floats(line)); });
   }
 }
 

@@ -64,6 +64,8 @@ template <class T>
 auto checked_bytes(operands& call, const char* name, const matrix_view<T>& view) {
   call.require(bits_per_value<T> == 8 || view.rows <= 1 || view.stride % 2 == 0,
                "%s has the row stride %lld, but rows of e2m1 must start at whole bytes", name, view.stride);
+  call.require(std::is_const_v<T> || view.rows <= 1 || view.stride < 0 || view.stride >= view.cols,
+               "%s has row stride %lld, less than its %lld columns", name, view.stride, view.cols);
   return as_bytes(view);
 }
 

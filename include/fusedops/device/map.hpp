@@ -86,7 +86,8 @@ struct map_cells {
   static constexpr bool holds_square = needs.any(output_needs::whole_tile);
   // A square tile of floats takes 64 registers by itself, and a cast in software takes many too.
   static constexpr bool is_heavy = has_floats || needs.any(output_needs::long_cast) || !casts_fp8_in_hardware;
-  static constexpr int min_blocks = !needs.tiles() ? 0 : (holds_square && is_heavy ? 2 : 3);
+  static constexpr bool is_heaviest = has_floats && has_sums<Output> && !casts_fp8_in_hardware;
+  static constexpr int min_blocks = !needs.tiles() ? 0 : (holds_square && is_heavy ? (is_heaviest ? 1 : 2) : 3);
   Source source;
   Output output;
 
@@ -149,6 +150,16 @@ constexpr int map_pack_size() {
   if (needs_of<Output>().tiles()) return cell_cols;
   return needs_of<Output>().any(output_needs::whole_row) ? pack_size_for<typename Source::value_type>()
                                                          : Source::pack_size;
+}
+
+/// Declares an output that must take values of the shape `model`.
+template <class Output>
+void declare_output(call_checks& op, const char* name, const Output& output, const char* model_name, extents model) {
+  op.same_shape(name, output.shape(), model_name, model,
+                needs_of<Output>().any(output_needs::mirrored_tile)
+                    ? "; a transposed output counts with its extents swapped"
+                    : "");
+  output.declare(op, name);
 }
 
 /// Gives the output its part of the workspace.

@@ -17,7 +17,7 @@ struct output_needs {
     mirrored_packs = 16,  ///< and then stores them, so that the alignment of the columns matters
     column_sums = 32,     ///< needs a tile, and the calls that summed_output.hpp describes
     tensor_amax = 64,     ///< cannot store before the whole tensor has been read
-    long_cast = 128,      ///< rounds stochastically or to four bits
+    long_cast = 128,      ///< spends long on a pack: rotates it, or rounds stochastically or to four bits
   };
 
   unsigned flags = 0;

@@ -45,7 +45,7 @@ struct l2_norm : detail::portable_op<detail::reach::no_scales> {};
 struct adamw : detail::portable_op<detail::reach::no_scales> {};
 }  // namespace op
 
-/// Whether the op takes a tensor of `T` in this mode: as its output, unless the mode is `unscaled`.
+/// Whether the op takes a tensor of `T` in this mode: as its output, unless it is `unscaled` or the op is `dequantize`.
 template <class Op, class T, class Scaling = unscaled, class Arch = arch::native>
 inline constexpr bool is_supported = Op::template supports<T, Scaling, Arch>;
 
@@ -57,7 +57,8 @@ template <class Op, class Arch, class... T>
 constexpr bool require_support() {
   constexpr bool supported = (is_supported<Op, T, unscaled, Arch> && ...);
   static_assert(supported,
-                "fusedops: this op does not support one of these dtypes. Plain tensors must be float, f16 or bf16; "
+                "fusedops: this op does not support one of these dtypes. Plain tensors must be float, f16 or bf16, "
+                "and a quantized one must be a non-const output; "
                 "fusedops::is_supported<op, dtype, scaling mode, architecture> tells at compile time");
   return supported;
 }
@@ -73,8 +74,8 @@ FUSEDOPS_HOST_DEVICE constexpr bool require_one_read() {
   constexpr output_needs needs = needs_of<Output>();
   static_assert(!needs.any(output_needs::tensor_amax),
                 "fusedops: tensor_scaled and nvfp4_scaled need the whole tensor's amax first, so they cannot be fused "
-                "in one pass. Write a plain matrix with_amax(y, amax), then call fusedops::quantize into "
-                "with_known_amax(q, amax)");
+                "in one pass. Write a plain matrix, then call fusedops::quantize. Without hadamard, with_amax(y, amax) "
+                "and with_known_amax(q, amax) save it a read");
   static_assert(needs.any(output_needs::tensor_amax) || !needs.two_reads(),
                 "fusedops: row_scaled cannot be fused in one pass with a transposed output, a block of several rows "
                 "or a bias gradient. Write a plain matrix, then call fusedops::quantize");

@@ -113,6 +113,8 @@ FUSEDOPS_HOST_DEVICE constexpr scale_grid lay_out_scales(extents shape) {
 /// How many elements of `Mode::scale_type` the scales of a [rows, cols] tensor take, padding included.
 template <class Mode, class Layout = scale_layout::plain>
 FUSEDOPS_HOST_DEVICE constexpr index_t scale_count(index_t rows, index_t cols) {
+  static_assert(detail::facts_of_mode<Mode>::kind != detail::mode_kind::invalid,
+                "fusedops: there is no such scaling mode");
   return detail::lay_out_scales<Mode, Layout>({rows, cols}).count();
 }
 

@@ -61,6 +61,7 @@ FUSEDOPS_HOST_DEVICE detail::quantizing_output<T, Mode, true, AmaxKnown> stochas
 }
 
 /// Takes the tensor's amax from `*amax`, on the device, so that one pass is enough. The options' `amax` gets a copy.
+/// With `hadamard`, that must be the amax after the rotation, which only `amax(ctx, x, q)` gives.
 template <class T, class Mode, bool Stochastic>
 FUSEDOPS_HOST_DEVICE detail::quantizing_output<T, Mode, Stochastic, true> with_known_amax(
     const detail::quantizing_output<T, Mode, Stochastic, false>& q, const float* amax) {
@@ -69,6 +70,26 @@ FUSEDOPS_HOST_DEVICE detail::quantizing_output<T, Mode, Stochastic, true> with_k
   auto result = q.template as<Stochastic, true>();
   result.known_amax = amax;
   return result;
+}
+
+namespace FUSEDOPS_DETAIL {
+template <class Output>
+FUSEDOPS_HOST_DEVICE Output refuse_wrapped(const Output& output) {
+  static_assert(sizeof(Output) == 0,
+                "fusedops: stochastic and with_known_amax each go once around a quantized tensor, "
+                "inside transposed, both and the other wrappers");
+  return output;
+}
+}  // namespace detail
+
+template <class Output>
+FUSEDOPS_HOST_DEVICE Output stochastic(const Output& output, const random_key& /*key*/) {
+  return detail::refuse_wrapped(output);
+}
+
+template <class Output>
+FUSEDOPS_HOST_DEVICE Output with_known_amax(const Output& output, const float* /*amax*/) {
+  return detail::refuse_wrapped(output);
 }
 
 FUSEDOPS_END_NAMESPACE

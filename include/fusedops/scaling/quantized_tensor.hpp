@@ -14,6 +14,7 @@ template <class T, class Mode>
 struct quantized_tensor {
   using mode = facts_of_mode<Mode>;
   using code_type = std::remove_const_t<T>;
+  using value_type = code_type;  ///< so that an op that gets one as an input can say so
   using scale_type = typename Mode::scale_type;
   using stored_scale = std::conditional_t<std::is_const_v<T>, const scale_type, scale_type>;
 
@@ -69,6 +70,11 @@ struct quantized_tensor {
 
  private:
   void check_scales(operands& call, const char* name) const {
+    const scale_grid now = lay_out_scales<Mode, scale_layout::plain>(shape());
+    call.require(
+        now.lines == grid.lines && now.blocks == grid.blocks,
+        "%s is now %lld x %lld, which is not the shape that its scales were laid out for; call quantized again", name,
+        data.rows, data.cols);
     if (scales_are_matrix) {
       call.require(scales.rows == grid.lines && scales.cols == grid.blocks,
                    "scales is %lld x %lld, %s is %lld x %lld and needs %lld x %lld", scales.rows, scales.cols, name,

@@ -25,8 +25,9 @@ struct quantizing_output : quantized_tensor<T, Mode> {
   using typename tensor::mode;
   using scale = chosen_scale<typename Mode::scale_type>;
 
+  static constexpr bool is_long = Stochastic || bits_per_value<T> == 4;
   static constexpr output_needs needs{
-      output_needs::cells | (Stochastic || bits_per_value<T> == 4 ? unsigned{output_needs::long_cast} : 0U) |
+      output_needs::cells | (is_long ? unsigned{output_needs::long_cast} : 0U) |
           (mode::rows > 1 ? unsigned{output_needs::whole_tile} : 0U) |
           (mode::kind == mode_kind::row && !AmaxKnown ? unsigned{output_needs::whole_row} : 0U) |
           (mode::has_tensor_amax && !AmaxKnown ? unsigned{output_needs::tensor_amax} : 0U),
@@ -40,6 +41,11 @@ struct quantizing_output : quantized_tensor<T, Mode> {
   template <bool NewStochastic, bool NewAmaxKnown>
   FUSEDOPS_HOST_DEVICE quantizing_output<T, Mode, NewStochastic, NewAmaxKnown> as() const {
     return {*this, key, multiplier_cap};
+  }
+
+  template <class U, class = std::enable_if_t<std::is_same_v<U, const T>>>
+  FUSEDOPS_HOST_DEVICE operator quantizing_output<U, Mode>() const {
+    return {{data, tensor::scales, tensor::scales_are_matrix, grid, options, tensor::known_amax}};
   }
 
   void declare(operands& call, const char* name) const {
@@ -70,14 +76,14 @@ struct quantizing_output : quantized_tensor<T, Mode> {
     } else if constexpr (mode::kind == mode_kind::nvfp4) {
       // Line by line, so that each is rotated once.
       const auto scale_for = rule();
-      place.each_line(values, [&](const auto& at, const auto& line) {
+      place.template each_line<is_long>(values, [&](const auto& at, const auto& line) {
         const auto own = rotated(at, line);
         store_scaled(at, own, scale_for(amax_across<mode::cols / Place::site::size>(amax_of(own))));
       });
     } else if constexpr (mode::has_blocks) {
       store_in_rows(place, values);
     } else if constexpr (mode::rows == 1) {
-      place.each_line(values, [&](const auto& at, const auto& line) {
+      place.template each_line<is_long>(values, [&](const auto& at, const auto& line) {
         store_scaled(at, to_floats(line),
                      AmaxKnown ? rule()(tensor::known_amax[at.count > 0 ? at.row : 0]) : row_scale);
       });
@@ -142,7 +148,8 @@ struct quantizing_output : quantized_tensor<T, Mode> {
 
   template <class Place, class Cell, class Multipliers>
   FUSEDOPS_DEVICE void cast_cell(const Place& place, const Cell& values, const Multipliers& multipliers) const {
-    place.each_line(values, [&](const auto& at, const auto& line) { cast(at, rotated(at, line), multipliers); });
+    place.template each_line<is_long>(
+        values, [&](const auto& at, const auto& line) { cast(at, rotated(at, line), multipliers); });
   }
 
   template <class Place, class Cell>
@@ -190,7 +197,7 @@ struct quantizing_output : quantized_tensor<T, Mode> {
     const auto again = unmerged(values);
     FUSEDOPS_UNROLL
     for (int line = 0; line < Lines; ++line) scaled.line[line].line = again.line[line];
-    place.each_line(scaled, [&](const auto& at, const scaled_line& own) {
+    place.template each_line<is_long>(scaled, [&](const auto& at, const scaled_line& own) {
       cast(at, to_floats(own.line), filled<size>(own.multiplier));
     });
   }
@@ -198,7 +205,7 @@ struct quantizing_output : quantized_tensor<T, Mode> {
   template <class Place, class Cell>
   FUSEDOPS_DEVICE void store_in_squares(const Place& place, const Cell& values) const {
     float amax = 0;
-    place.each_line(
+    place.template each_line<is_long>(
         values, [&](const auto& at, const auto& line) { amax = larger_magnitude(amax, amax_of(rotated(at, line))); });
     const float* all = share_down(floats<1>{{amax_across<cells_in_block>(amax)}});
     FUSEDOPS_UNROLL
@@ -246,5 +253,12 @@ struct quantizing_output : quantized_tensor<T, Mode> {
   }
 };
 
+}  // namespace detail
+
+namespace FUSEDOPS_DETAIL {
+template <class T, class Mode, bool Stochastic, bool AmaxKnown>
+struct written<quantizing_output<const T, Mode, Stochastic, AmaxKnown>> : written<none_t> {
+  using type = const T;  // which no op supports
+};
 }  // namespace detail
 FUSEDOPS_END_NAMESPACE

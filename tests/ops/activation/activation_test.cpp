@@ -205,4 +205,14 @@ TEST_SUITE("huge") {
   }
 }
 
+TEST_CASE("a clamp that is negative or NaN is refused") {
+  const buffer<f16> x({2, 8}, {1});
+  const buffer<f16> y({2, 8});
+  for (const float limit : {-1.0F, NAN}) {
+    check_invalid(fo::activate<fo::fixed_width<8>>(fo::context{}, act::clamped_silu{limit}, x.matrix(), y.matrix()),
+                  "activate", {"limit"});
+  }
+  y.expect_unchanged();
+}
+
 }  // namespace fusedops_test

@@ -1,5 +1,7 @@
 // `amax`, and `update_delayed_scales`, which turns amaxes into multipliers.
 #include <fusedops/ops/quantize/amax.hpp>
+#include <fusedops/ops/quantize/dequantize.hpp>
+#include <fusedops/ops/quantize/quantize.hpp>
 #include <fusedops/ops/quantize/update_delayed_scales.hpp>
 
 #include "support/promises/execution.hpp"
@@ -178,6 +180,44 @@ TEST_CASE("an update of no tensors does nothing, and one with bad arguments writ
   check_invalid(update(history.matrix(), multipliers.vector(), mixed), op, {"largest_values", "5", "6"});
   history.expect_unchanged();
   multipliers.expect_unchanged();
+}
+
+TEST_CASE("the first read alone gives the amax after the rotation, with which nothing clips") {
+  const numbers signs = {1, 1, 1, -1, 1, -1, -1, -1, -1, -1, -1, 1, -1, 1, -1, -1};
+  const buffer<float> x({1, 16}, signs);
+  const buffer<float> y({1, 16});
+  const buffer<std::uint8_t> codes({1, 8});
+  const buffer<std::uint8_t> scales({1, 1});
+  const buffer<float> amax({1, 1});
+  const fo::context ctx;
+  const auto q = fo::quantized<fo::nvfp4_scaled<>>(fo::matrix(reinterpret_cast<fo::e2m1*>(codes.pointer()), 1, 16),
+                                                   fo::vector(reinterpret_cast<fo::e4m3*>(scales.pointer()), 1),
+                                                   {amax.pointer(), /*hadamard=*/true});
+  require_ok(fo::amax(ctx, x.matrix(), q));
+  amax.expect_near({4}, 0);
+  codes.expect_unchanged();
+  scales.expect_unchanged();
+
+  require_ok(fo::quantize(ctx, x.matrix(), fo::with_known_amax(q, amax.pointer())));
+  const fo::quantized_view<const fo::e2m1, fo::nvfp4_scaled<>> read_only = q;
+  require_ok(fo::dequantize(ctx, read_only, y.matrix()));
+  y.expect_near(signs, 1e-6);
+}
+
+TEST_CASE("a tensor with no place for its amax, and one that was resized, are refused") {
+  const buffer<float> x({4, 16}, {1});
+  const buffer<std::uint8_t> codes({4, 16});
+  const buffer<float> scales({1, 2});
+  const fo::context ctx;
+  const auto data = fo::matrix(reinterpret_cast<fo::e4m3*>(codes.pointer()), 4, 16);
+  check_invalid(fo::amax(ctx, x.matrix(), fo::quantized<fo::tensor_scaled>(data, fo::vector(scales.pointer(), 1))),
+                "amax", {"amax option is null"});
+
+  auto resized = fo::quantized<fo::block_scaled<1, 128>>(fo::matrix(data.data, 2, 16), scales.vector());
+  resized.data = data;
+  check_invalid(fo::quantize(ctx, x.matrix(), resized), "quantize", {"q is now 4 x 16", "call quantized again"});
+  codes.expect_unchanged();
+  scales.expect_unchanged();
 }
 
 }  // namespace fusedops_test

@@ -26,7 +26,7 @@ struct slots_place {
   FUSEDOPS_DEVICE site at(int slot) const { return walk.at(slot); }
   FUSEDOPS_DEVICE bool has_left(int slot, int lanes) const { return walk.has_left(slot, lanes); }
 
-  template <class Line, class Visit>
+  template <bool IsLong = false, class Line, class Visit>
   FUSEDOPS_DEVICE void each_line(const cell<Line, Slots>& values, Visit visit) const {
     FUSEDOPS_UNROLL
     for (int slot = 0; slot < Slots; ++slot) visit(at(slot), values.line[slot]);

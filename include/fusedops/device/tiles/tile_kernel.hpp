@@ -33,16 +33,19 @@ void launch_tiles(call<Arch>& op, extents shape, const Formula& formula) {
   const bool aligned = choose_aligned<Width>(op, shape.cols, cell_cols);
   const bool mirror_aligned = stores_mirror && shape.rows % cell_cols == 0 && !op.has_misaligned_mirror();
   if (!op.ready()) return;
+  const auto launch = [&](auto kind) {
+    constexpr int shared_bytes = Formula::needs.any(output_needs::whole_tile) ? mirror_bytes : share_down_bytes;
+    for_each_grid(op, shape, tile_cols, tile_cols, [&](index_t blocks, const tile_grid& grid) {
+      op.launch({blocks, tile_threads, shared_bytes},
+                tile_kernel<Formula, decltype(kind)::value>{formula, shape, grid});
+    });
+  };
   // A fixed width says nothing of the rows, which are the mirror's width.
-  using policy = std::conditional_t<stores_mirror, any_width, Width>;
-  with_kernel_kind<policy, Width::cols % cell_cols == 0 ? tile_aligned : tile_misaligned, stores_mirror ? 3 : 2>(
-      !aligned ? tile_misaligned : (mirror_aligned ? tile_and_mirror_aligned : tile_aligned), [&](auto kind) {
-        using kernel = tile_kernel<Formula, decltype(kind)::value>;
-        constexpr int shared_bytes = Formula::needs.any(output_needs::whole_tile) ? mirror_bytes : share_down_bytes;
-        for_each_grid(op, shape, tile_cols, tile_cols, [&](index_t blocks, const tile_grid& grid) {
-          op.launch({blocks, tile_threads, shared_bytes}, kernel{formula, shape, grid});
-        });
-      });
+  if constexpr (stores_mirror && Width::cols % cell_cols == 0) {
+    if (aligned && mirror_aligned) return launch(std::integral_constant<int, tile_and_mirror_aligned>{});
+  }
+  with_kernel_kind<Width, Width::cols % cell_cols == 0 ? tile_aligned : tile_misaligned, 2>(
+      aligned ? tile_aligned : tile_misaligned, launch);
 }
 
 }  // namespace detail

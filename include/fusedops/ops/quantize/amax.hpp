@@ -1,8 +1,7 @@
 // The largest magnitude in a tensor.
 #pragma once
 
-#include "../support.hpp"
-#include "detail/measuring.hpp"
+#include "detail/calls.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 
@@ -28,6 +27,22 @@ FUSEDOPS_HIDDEN status amax(const basic_context<Arch>& ctx, const X& x, float* r
     if (!options.accumulate) detail::launch_clear(op, vector(result, 1));
     detail::launch_map<Width>(op, source, detail::amax_output{source.shape(), result});
     return op.result();
+  } else {
+    return {};
+  }
+}
+
+/// The first read of `quantize(ctx, x, q)` alone: writes the `amax` option of each `tensor_scaled` or `nvfp4_scaled`
+/// tensor in `q`, after its Hadamard rotation if it has one. Checks and fails as `quantize` does.
+template <class Width = any_width, class Arch, class X, class Q, class = decltype(Q::needs)>
+FUSEDOPS_HIDDEN status amax(const basic_context<Arch>& ctx, const X& x, const Q& q) {
+  using needs = detail::output_needs;
+  constexpr bool has_amax = Q::needs.any(needs::tensor_amax) && !Q::needs.any(needs::whole_row | needs::column_sums);
+  static_assert(
+      has_amax,
+      "fusedops: amax takes a float*, or tensor_scaled and nvfp4_scaled tensors without row_scaled or a bias gradient");
+  if constexpr (has_amax && detail::require_support<op::amax, Arch, detail::element_t<X>>()) {
+    return detail::run_quantize<Width, /*Writes=*/false>(ctx, "amax", x, q);
   } else {
     return {};
   }

@@ -26,8 +26,7 @@ FUSEDOPS_HIDDEN status dequantize(const basic_context<Arch>& ctx, const detail::
     const auto output = detail::as_output(y);
     detail::call op(ctx, "dequantize", source.pack_size);
     q.declare_read(op, "q");
-    op.same_shape("y", output.shape(), "q", q.shape());
-    output.declare(op, "y");
+    detail::declare_output(op, "y", output, "q", q.shape());
     detail::launch_map<Width>(op, source, output);
     return op.result();
   } else {

@@ -1,21 +1,9 @@
 // Casts a tensor to a narrow format, in any scaling mode and either or both directions.
 #pragma once
 
-#include "../support.hpp"
-#include "detail/measuring.hpp"
+#include "detail/calls.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
-
-namespace FUSEDOPS_DETAIL {
-
-template <class X, class Q>
-auto split_quantize(const Q& q, workspace_claims& claims) {
-  constexpr std::uint32_t largest_bf16_bits = 0x7F7F0000U;
-  const std::uint32_t cap = std::is_same_v<element_t<X>, bf16> ? largest_bf16_bits : largest_float_bits;
-  return read_splitter<needs_of<Q>().two_reads()>{claims, cap}(as_output(q));
-}
-
-}  // namespace detail
 
 /// x  [rows, cols]: a matrix, or an input of your own
 /// q  [rows, cols]: a quantized tensor, or any other output, such as `both(q, transposed(qt))`
@@ -26,26 +14,7 @@ auto split_quantize(const Q& q, workspace_claims& claims) {
 template <class Width = any_width, class Arch, class X, class Q>
 FUSEDOPS_HIDDEN status quantize(const basic_context<Arch>& ctx, const X& x, const Q& q) {
   if constexpr (detail::require_support<op::quantize, Arch, detail::element_t<X>, detail::written_t<Q>>()) {
-    using source_type = detail::input_source<detail::input_t<X>>;
-    const source_type source{detail::as_input(x)};
-    detail::call op(ctx, "quantize", detail::map_pack_size<source_type, detail::output_t<Q>>());
-    source.input.declare(op, "x");
-    op.same_shape("q", detail::as_output(q).shape(), "x", source.shape());
-    detail::as_output(q).declare(op, "q");
-    if (!op.ok()) return op.result();
-    detail::workspace_claims claims = op.claims();
-    const auto reads = detail::split_quantize<X>(q, claims);
-    op.uses_workspace(claims.needed());
-
-    if constexpr (std::is_same_v<decltype(reads.measure), none_t>) {
-      detail::launch_map<Width>(op, source, reads.write);
-    } else {
-      detail::choose_aligned<Width>(op, source.shape().cols, op.pack_size());  // refuses before anything is written
-      detail::amax_clearer<Arch>{op}(reads.measure);
-      detail::launch_map<Width>(op, source, reads.measure);
-      detail::launch_map<Width>(op, detail::reread_source<source_type>{source}, reads.write);
-    }
-    return op.result();
+    return detail::run_quantize<Width, /*Writes=*/true>(ctx, "quantize", x, q);
   } else {
     return {};
   }

@@ -53,6 +53,8 @@ FUSEDOPS_HIDDEN status swizzle_scales(const basic_context<Arch>& ctx, extents sh
                                       vector_view<typename Mode::scale_type> to) {
   const detail::swizzle_kernel<typename Mode::scale_type> kernel{
       from.data, to.data, detail::lay_out_scales<Mode, From>(shape), detail::lay_out_scales<Mode, To>(shape)};
+  static_assert(detail::facts_of_mode<Mode>::kind != detail::mode_kind::invalid,
+                "fusedops: there is no such scaling mode");
   detail::call op(ctx, "swizzle_scales", 1);
   op.require(detail::is_possible(shape), "shape is %lld x %lld, which is negative or larger than any memory",
              shape.rows, shape.cols);

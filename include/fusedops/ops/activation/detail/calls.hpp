@@ -17,8 +17,7 @@ status run_activation(const basic_context<Arch>& ctx, const char* name, const Fo
     const auto output = as_output(y);
     call op(ctx, name, map_pack_size<source, output_t<Y>>());
     declare_form(op, form, true);
-    op.same_shape("y", output.shape(), Form::model, form.terms.shape());
-    output.declare(op, "y");
+    declare_output(op, "y", output, Form::model, form.terms.shape());
     launch_map<Width>(op, source{form.terms}, output);
     return op.result();
   } else {
@@ -37,8 +36,7 @@ struct one_gradient {
   [[nodiscard]] Output output() const { return dx; }
 
   void declare(call_checks& op, extents shape) const {
-    op.same_shape("dx", dx.shape(), "x", {shape.rows, shape.cols * (IsJoined ? 2 : 1)});
-    dx.declare(op, "dx");
+    declare_output(op, "dx", dx, "x", {shape.rows, shape.cols * (IsJoined ? 2 : 1)});
   }
 };
 
@@ -80,10 +78,8 @@ struct two_gradients {
   [[nodiscard]] auto output() const { return pair; }
 
   void declare(call_checks& op, extents shape) const {
-    op.same_shape("dgate", pair.first.shape(), "gate", shape);
-    pair.first.declare(op, "dgate");
-    op.same_shape("dup", pair.second.shape(), "gate", shape);
-    pair.second.declare(op, "dup");
+    declare_output(op, "dgate", pair.first, "gate", shape);
+    declare_output(op, "dup", pair.second, "gate", shape);
   }
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../../support.hpp"
+#include "../functions.hpp"
 #include "formulas.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -119,6 +120,11 @@ constexpr bool require_activation_support() {
 template <class Form>
 void declare_form(call_checks& op, const Form& form, bool may_be_overwritten) {
   form.declare(op, may_be_overwritten);
+  if constexpr (std::is_same_v<decltype(form.terms.f), act::clamped_silu>) {
+    op.in_range("limit", form.terms.f.limit, 0, HUGE_VAL);
+    op.in_range("alpha", form.terms.f.alpha, FLT_MIN, FLT_MAX);
+    op.in_range("offset", form.terms.f.offset, -FLT_MAX, FLT_MAX);
+  }
   const vector_view<const float> row_scale = form.terms.row_scale;
   if (is_given(row_scale)) op.same_length("row_scale", row_scale.size, Form::model, form.terms.shape().rows, "rows");
   op.reads_elements("row_scale", row_scale);

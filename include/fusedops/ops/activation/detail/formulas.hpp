@@ -1,7 +1,7 @@
 // With r the row's scale, and g the function of `up`, which is 1 where there is no `up`:
 //
-//   y = r f(gate) g(up)      dgate = dy r f'(gate) g(up)      dup = dy r f(gate) g'(up)      dr = sum of dy f(gate)
-//   g(up)
+//   y = r f(gate) g(up)                dr = sum over the row of dy f(gate) g(up)
+//   dgate = dy r f'(gate) g(up)        dup = dy r f(gate) g'(up)
 //
 // Each is a source for map.hpp, so the output decides who owns what.
 #pragma once
@@ -12,10 +12,11 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
-// The optional members. Of each pair, the `int` overload wins when the member exists.
+// The optional members. Of each pair, the `int` overload wins when the member exists. One that is not const is then an
+// error, rather than ignored.
 
 template <class F>
-FUSEDOPS_DEVICE auto up_value(const F& f, float up, int /*preferred*/) -> decltype(f.up_value(up)) {
+FUSEDOPS_DEVICE auto up_value(const F& f, float up, int /*preferred*/) -> decltype(const_cast<F&>(f).up_value(up)) {
   return f.up_value(up);
 }
 template <class F>
@@ -24,7 +25,7 @@ FUSEDOPS_DEVICE float up_value(const F& /*f*/, float up, long /*fallback*/) {
 }
 
 template <class F>
-FUSEDOPS_DEVICE auto up_slope(const F& f, float up, int /*preferred*/) -> decltype(f.up_value(up)) {
+FUSEDOPS_DEVICE auto up_slope(const F& f, float up, int /*preferred*/) -> decltype(const_cast<F&>(f).up_value(up)) {
   return f.up_slope(up);
 }
 template <class F>

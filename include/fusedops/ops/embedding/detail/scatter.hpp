@@ -86,6 +86,7 @@ FUSEDOPS_DEVICE void add_rows(floats<Site::size>& sum, const matrix_view<T>& sou
 /// Rows are runs. Only a run of a single token is summed; nobody reads the others' sums.
 template <class T, int Size>
 struct sum_runs {
+  static constexpr int min_blocks = 4;
   static constexpr int pack_size = Size;
   static constexpr int lines = 1;
   matrix_view<const T> dy;

@@ -38,7 +38,7 @@ struct row_amax_output {
 };
 
 struct rotated_amax_output {
-  static constexpr output_needs needs{0, 16};
+  static constexpr output_needs needs{output_needs::long_cast, 16};
   amax_output plain;
   bool is_rotated;
 
