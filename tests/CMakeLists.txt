@@ -19,8 +19,8 @@ target_link_libraries(test_main PRIVATE fusedops_warnings)
 function(add_suite_program program source)
   fusedops_add_program(${program} ${source})
   target_link_libraries(${program} PRIVATE test_main)
-  # On the host back end, -O3 costs more in compiling than it saves in running.
-  target_compile_options(${program} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
+  # On the host back end, more optimization costs more in compiling than it saves in running.
+  target_compile_options(${program} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-Og>)
 endfunction()
 
 # add_labelled_test(<label> <name> <seconds> <command...>)

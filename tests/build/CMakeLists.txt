@@ -1,7 +1,8 @@
 # The promises that are kept or broken when a user compiles and links. These tests run the compilers themselves, so
 # they are a project of their own that spans all back ends. Labels:
-#   builds      needs no GPU
-#   gpu-builds  runs what it built on a GPU
+#   builds       needs no GPU
+#   more-builds  the same, for what takes too long to run on every change
+#   gpu-builds   runs what it built on a GPU
 cmake_minimum_required(VERSION 3.24)
 project(fusedops_build_tests LANGUAGES NONE)
 enable_testing()
@@ -11,6 +12,7 @@ option(HAS_GPU "Whether CUDA programs can run" OFF)
 
 set(cuda_targets sm_75 sm_80 sm_89 sm_90a sm_100 sm_120)
 set(hip_targets gfx90a gfx942 gfx950 gfx1100)
+set(main_targets sm_90a gfx942)
 
 # add_script_test(<label> <script> [arguments...]): runs <script>_test.py in a folder of its own.
 function(add_script_test label script)
@@ -24,10 +26,16 @@ endfunction()
 
 foreach(backend ${BACKENDS})
   if(NOT backend STREQUAL "host")
-    add_script_test(builds suites ${backend})
+    add_script_test(builds suites ${backend} examples)
+    add_script_test(more-builds suites ${backend} tests)
   endif()
   foreach(target ${${backend}_targets})
-    add_script_test(builds target ${target})
+    if(target IN_LIST main_targets)
+      add_script_test(builds target ${target} heavy)
+    else()
+      add_script_test(builds target ${target})
+      add_script_test(more-builds target ${target} heavy)
+    endif()
   endforeach()
   foreach(script headers messages guest)
     add_script_test(builds ${script} ${backend})

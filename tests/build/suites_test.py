@@ -1,4 +1,4 @@
-"""suites_test.py BACKEND: the test suites and examples are valid GPU code, on a machine that cannot run them."""
+"""suites_test.py BACKEND examples|tests: those programs are valid GPU code, on a machine that cannot run them."""
 
 import sys
 from pathlib import Path
@@ -16,16 +16,16 @@ def link_doctest_here() -> None:
     link.symlink_to(next(Path(path).parent for path in dependencies if path.endswith("/doctest.h")))
 
 
-def main(backend: str) -> None:
+def main(backend: str, folder: str) -> None:
     link_doctest_here()
     # core/ has no kernels, so compiling it again would tell nothing new.
     layers = ("arch", "device", "scaling", "ops")
     suites = [source for layer in layers for source in (TESTS / layer).rglob("*_test.cpp")]
     expect(suites, "there are no suites")
-    for source in sorted([*suites, *(ROOT / "examples").rglob("*.cpp")]):
+    for source in sorted(suites if folder == "tests" else (ROOT / folder).rglob("*.cpp")):
         if not source.name.endswith("_host_test.cpp") and (backend == "cuda" or "cublaslt" not in source.name):
             run(*syntax_checker(backend), "-I", TESTS, "-isystem", ".", source)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], sys.argv[2])

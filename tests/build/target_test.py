@@ -1,4 +1,4 @@
-"""target_test.py TARGET: every op compiles and links for one GPU target, into a few kernels that stay in registers."""
+"""target_test.py TARGET [heavy]: every op compiles and links for a target, to a few kernels that stay in registers."""
 
 import re
 import sys
@@ -21,9 +21,9 @@ def scratch_problems(kernels: list[Kernel]) -> Iterator[str]:
             yield f"{kernel.call}: scratch {kernel.scratch}, spills {kernel.spills} in {kernel.name}"
 
 
-def count_problems(kernels: list[Kernel]) -> Iterator[str]:
+def count_problems(kernels: list[Kernel], sources: list[Path]) -> Iterator[str]:
     counts = Counter(kernel.call for kernel in kernels)
-    for source in op_calls():
+    for source in sources:
         for call in re.findall(r"context<struct (\w+)>", source.read_text()):
             most = 1 if call.endswith("_single") else MOST_KERNELS_PER_CALL
             if not 1 <= counts[call] <= most:
@@ -63,9 +63,10 @@ def access_problems(kernels: list[Kernel], machine_code: dict[str, str]) -> Iter
                     yield f"{kernel.call}: no {size}-byte global {access} in {kernel.name}"
 
 
-def main(target: str) -> None:
+def main(target: str, with_heavy: bool) -> None:
+    sources = op_calls(with_heavy)
     # One file, because the vendors' headers take longer to read than most ops take to compile.
-    source = write_source("all_calls.cpp", [*op_calls()], "int main() {}\n")
+    source = write_source("all_calls.cpp", [*sources], "int main() {}\n")
     program = Path("all_calls")
     if target.startswith("sm_"):
         # nvcc adds no libcuda, so a link that succeeds does not need it.
@@ -77,8 +78,8 @@ def main(target: str) -> None:
         kernels = hip_kernels(run(*compiler("hip"), *flags, source, "-lamdhip64", "-o", program))
         problems = [*access_problems(kernels, hip_machine_code(program, target))]
     Path("registers.txt").write_text("".join(f"{k.registers:4} {k.call}: {k.name}\n" for k in kernels))
-    expect_none([*problems, *scratch_problems(kernels), *count_problems(kernels)])
+    expect_none([*problems, *scratch_problems(kernels), *count_problems(kernels, sources)])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], "heavy" in sys.argv)

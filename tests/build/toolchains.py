@@ -70,5 +70,5 @@ def write_source(name: str, includes: list[Argument], body: str = "") -> Path:
     return source
 
 
-def op_calls() -> list[Path]:
-    return sorted((HERE / "calls").glob("*.cpp"))
+def op_calls(with_heavy: bool = True) -> list[Path]:
+    return sorted((HERE / "calls").glob("**/*.cpp" if with_heavy else "*.cpp"))

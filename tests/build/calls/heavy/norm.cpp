@@ -1,7 +1,7 @@
 #include <fusedops/ops/norm/layer_norm.hpp>
 #include <fusedops/ops/norm/rms_norm.hpp>
 
-#include "named_context.hpp"
+#include "../named_context.hpp"
 
 fo::status call(const context<struct layer_norm_into_rows_single>& ctx, matrix<bf16> x, matrix<bf16> residual,
                 vector<bf16> weight, vector<bf16> bias, fo::quantized_view<fo::e4m3, fo::row_scaled> y) {
