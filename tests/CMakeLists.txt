@@ -83,6 +83,9 @@ foreach(source ${sources})
   add_suite_program(${program} ${source})
   add_dependencies(suite_programs ${program})
   add_labelled_test(suites ${name} 600 ${program} --test-suite-exclude=huge)
+  if(name MATCHES "^ops/norm/")  # the longest start first, so that no core idles at the end
+    set_tests_properties(suites/${name} PROPERTIES COST 100)
+  endif()
   if(name MATCHES "^core/")  # it has no kernels
     continue()
   elseif(name MATCHES "cublaslt")  # the sanitizers would mostly check NVIDIA's kernels

@@ -71,7 +71,9 @@ def main(target: str, with_heavy: bool) -> None:
     if target.startswith("sm_"):
         # nvcc adds no libcuda, so a link that succeeds does not need it.
         code = f"-gencode=arch={target.replace('sm', 'compute')},code={target}"
-        kernels = cuda_kernels(run(*compiler("cuda"), code, CUDA_REPORT, source, "-o", program))
+        # The host's code and the link are the same for every target, and the heavy build covers them.
+        device_only = [] if with_heavy else ["-cubin"]
+        kernels = cuda_kernels(run(*compiler("cuda"), code, *device_only, CUDA_REPORT, source, "-o", program))
         problems = []
     else:
         flags = [f"--offload-arch={target}", "-Xarch_device", "-O3", "-Xarch_host", "-O0", HIP_REPORT]
