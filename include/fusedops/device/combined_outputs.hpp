@@ -86,17 +86,15 @@ struct amax_output {
   }
 };
 
-/// What a wrapper holds of its argument. It drops what is wrong, so that the assertion is the only
-/// error.
+/// What a wrapper holds of its argument. It drops what is wrong, so that the assertion is the only error.
 template <class Output>
 FUSEDOPS_HOST_DEVICE auto as_inner_output(const Output& output) {
-  constexpr bool is_summed = needs_of<Output>().any(output_needs::column_sums);
-  static_assert(!is_summed, "fusedops: with_bias_grad must be the outermost wrapper of an output");
+  static_assert(!has_sums<Output>, "fusedops: with_bias_grad must be the outermost wrapper of an output");
   constexpr bool is_writable = are_floating<written_t<Output>>;
   static_assert(is_writable,
                 "fusedops: an output has an unsupported dtype. A plain matrix must be float, f16 or bf16; "
                 "a narrow one needs fusedops::quantized, with non-const elements and scales");
-  if constexpr (is_summed) {
+  if constexpr (has_sums<Output>) {
     return output.inner;
   } else if constexpr (!is_writable) {
     return matrix_output<float>{};

@@ -61,6 +61,9 @@ FUSEDOPS_HOST_DEVICE constexpr output_needs needs_of() {
 }
 
 template <class Output>
+inline constexpr bool has_sums = needs_of<Output>().any(output_needs::column_sums);
+
+template <class Output>
 FUSEDOPS_DEVICE Output with_row_amax(const Output& output, [[maybe_unused]] float amax) {
   if constexpr (needs_of<Output>().any(output_needs::whole_row)) {
     return output.with_row_amax(amax);

@@ -19,9 +19,6 @@ FUSEDOPS_DEVICE cell<Pack, Lines> side_of(const cell<value_pair<Pack>, Lines>& p
   return side;
 }
 
-template <class Output>
-inline constexpr bool has_sums = needs_of<Output>().any(output_needs::column_sums);
-
 /// Either or both may be a `summed_output`, and then the pair has that one's calls.
 template <class First, class Second>
 struct output_pair {
