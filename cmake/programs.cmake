@@ -19,6 +19,11 @@ else()
 endif()
 enable_language(${FUSEDOPS_LANGUAGE})
 
+# On Hopper `native` means plain sm_90, which lacks the instructions of the fast matrix products.
+if(CMAKE_CUDA_ARCHITECTURES STREQUAL "native" AND "90-real" IN_LIST CMAKE_CUDA_ARCHITECTURES_NATIVE)
+  string(REPLACE "90-real" "90a-real" CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES_NATIVE}")
+endif()
+
 foreach(language CXX ${FUSEDOPS_LANGUAGE})
   set(CMAKE_${language}_STANDARD 17)
   set(CMAKE_${language}_STANDARD_REQUIRED ON)

@@ -80,6 +80,7 @@ extern "C" const char* host_cost(const setting* on, const char* name, char* memo
        [&] { return fo::adamw(on->context(), lists[0], lists[1], lists[2], lists[3], labels.data + labels.size); }},
   };
   for (auto& call : activation_and_fp8_calls(on, in)) calls.push_back(std::move(call));
+  for (auto& call : gemm_calls(on, in)) calls.push_back(std::move(call));
   for (const auto& [known, call] : calls) {
     if (known != name) continue;
     if (const char* problem = report(call())) return problem;

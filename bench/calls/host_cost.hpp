@@ -1,4 +1,4 @@
-// The calls whose host time is measured. They are spread over two files, which build in parallel.
+// The calls whose host time is measured. They are spread over several files, which build in parallel.
 #pragma once
 
 #include <functional>
@@ -26,3 +26,4 @@ struct slabs {
 };
 
 named_calls activation_and_fp8_calls(const setting* on, slabs in);
+named_calls gemm_calls(const setting* on, slabs in);

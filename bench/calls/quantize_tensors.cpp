@@ -15,8 +15,7 @@ const char* fp8_delayed_cast_transpose(const setting* on, index_t rows, index_t 
 }
 
 const char* fp8_current(const setting* on, index_t rows, index_t cols, bf16* x, e4m3* codes, float* scale) {
-  const auto q = fo::quantized<fo::tensor_scaled>(fo::matrix(codes, rows, cols), fo::vector(scale, 1));
-  return report(fo::quantize(on->context(), fo::matrix(x, rows, cols), q));
+  return report(fo::quantize(on->context(), fo::matrix(x, rows, cols), fp8_tensor(rows, cols, codes, scale)));
 }
 
 const char* fp8_per_row(const setting* on, index_t rows, index_t cols, bf16* x, e4m3* codes, float* scales) {

@@ -9,6 +9,10 @@ using fo::e2m1;
 using fo::e4m3;
 using fo::e8m0;
 
+inline auto fp8_tensor(index_t rows, index_t cols, e4m3* codes, float* scale) {
+  return fo::quantized<fo::tensor_scaled>(fo::matrix(codes, rows, cols), fo::vector(scale, 1));
+}
+
 inline auto fp8_rows(index_t rows, index_t cols, e4m3* codes, float* scales) {
   return fo::quantized<fo::row_scaled>(fo::matrix(codes, rows, cols), fo::vector(scales, rows));
 }

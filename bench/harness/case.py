@@ -36,6 +36,8 @@ class Case:
     #: The least that any implementation must read and write.
     bytes: int
     make: Callable[[Library], Contest]
+    #: Of a matrix product. It is timed under sustained load, and none of its peers needs compiling.
+    flops: int = 0
 
 
 def random(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
@@ -69,7 +71,8 @@ def liger(module: str, make: Callable[[Any], Call]) -> dict[str, Call]:
 
 
 def within_rounding(got: torch.Tensor, want: torch.Tensor) -> str:
-    error = float((got.to(want.dtype).view_as(want) - want).norm() / want.norm())
+    distance = (got.to(want.dtype).view_as(want) - want).norm()
+    error = float(distance / want.norm()) if distance != 0 else 0.0
     limit = 2**-8 if got.dtype == torch.bfloat16 else 1e-5
     return "" if error <= limit else f"has the relative error {error:.3g}, the limit is {limit:.3g}"
 
@@ -83,11 +86,11 @@ def same_bytes(got: torch.Tensor, want: torch.Tensor) -> str:
     return f"has {len(wrong)} wrong bytes of {len(want)}; byte {first} is {int(got[first])}, not {int(want[first])}"
 
 
-def check(name: str, contest: Contest) -> None:
+def check(contest: Contest) -> None:
     """Raises unless our results agree with the reference."""
     expected = contest.expected()
     contest.ours()
     comparisons = contest.comparisons or [within_rounding] * len(expected)
     for index, (compare, got, want) in enumerate(zip(comparisons, contest.outputs(), expected, strict=True)):
         if complaint := compare(got, want):
-            raise RuntimeError(f"{name}: output {index} {complaint}")
+            raise RuntimeError(f"output {index} {complaint}")

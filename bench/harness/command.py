@@ -15,22 +15,33 @@ import torch
 
 from . import costs
 from .case import HAS_LIGER, Case, check
-from .cases import CASES, CEILING
-from .library import Library
-from .timing import microseconds
+from .cases import CEILING, FAMILIES
+from .library import Library, build
+from .timing import microseconds, sustained_microseconds
 
 Row = dict[str, str]
 
 
-def warm_up(library_path: Path, name: str) -> None:
+def warm_up(folder: Path, family: str, name: str) -> None:
     """Fills the peers' compile caches. They still tune themselves later, when nothing else uses the GPU."""
     # Many processes share the memory. A peer that finds none is compiled when it is measured.
     with contextlib.suppress(torch.OutOfMemoryError):
-        for call in next(case for case in CASES if case.name == name).make(Library(library_path)).peers.values():
+        for call in (
+            next(case for case in FAMILIES[family] if case.name == name).make(Library(folder, family)).peers.values()
+        ):
             call()
     torch.cuda.synchronize()
     torch.compiler.reset()
     torch.cuda.empty_cache()
+
+
+def compile_peers(folder: Path, cases: list[tuple[str, Case]]) -> None:
+    # The optimizers come late and compile longest.
+    jobs = [(family, case.name) for family, case in reversed(cases) if not case.flops]
+    if jobs:
+        workers = min(len(jobs), os.cpu_count() or 1, max(torch.cuda.mem_get_info()[0] // (10 << 30), 1))
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            list(pool.map(partial(warm_up, folder), *zip(*jobs, strict=True)))
 
 
 def measure(case: Case, library: Library) -> list[Row]:
@@ -38,9 +49,11 @@ def measure(case: Case, library: Library) -> list[Row]:
     torch.cuda.empty_cache()
     torch.manual_seed(0)
     contest = case.make(library)
-    check(case.name, contest)
-    times = {name: microseconds(call) for name, call in {"fusedops": contest.ours, **contest.peers}.items()}
-    print(f"{case.name:42}", "  ".join(f"{name} {time:.1f}" for name, time in times.items()), flush=True)
+    check(contest)
+    calls = {"fusedops": contest.ours, **contest.peers}
+    times = sustained_microseconds(calls) if case.flops else {name: microseconds(call) for name, call in calls.items()}
+    rate = f"({case.flops / times['fusedops'] / 1e6:.0f} TFLOP/s)" if case.flops else ""
+    print(f"{case.name:52}", "  ".join(f"{name} {time:.1f}" for name, time in times.items()), rate, flush=True)
     return [
         {"case": case.name, "impl": name, "microseconds": f"{time:.2f}", "tb_per_s": f"{case.bytes / time / 1e6:.3f}"}
         for name, time in times.items()
@@ -48,7 +61,6 @@ def measure(case: Case, library: Library) -> list[Row]:
 
 
 def measure_costs(ops: list[str], library: Library) -> list[Row]:
-    target = "sm_{}{}".format(*torch.cuda.get_device_capability())
     sources = {"empty": "", **{op: costs.source_of(op) for op in ops}}
     # Before the compilers take the cores.
     host_times = {op: costs.host_microseconds(library, "bare launch" if op == "empty" else op) for op in sources}
@@ -59,7 +71,7 @@ def measure_costs(ops: list[str], library: Library) -> list[Row]:
     rows = []
     # Few at a time, so that no compiler waits for a core.
     with ThreadPoolExecutor(max((os.cpu_count() or 1) // 2, 1)) as pool:
-        builds = pool.map(partial(costs.compile_cost, target=target), sources.values())
+        builds = pool.map(costs.compile_cost, sources.values(), map(costs.target_of, sources))
         for op, (seconds, count) in zip(sources, builds, strict=True):
             print(f"{op:30} compiles in {seconds:5.2f} s, to {count} kernels", flush=True)
             rows.append(
@@ -88,24 +100,32 @@ def update(path: Path, rows: list[Row]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    parser.add_argument("--library", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("filter", nargs="?", default="", type=re.compile, help="a pattern for case names and cost/<op>")
     arguments = parser.parse_args()
-    cases = [case for case in CASES if arguments.filter.search(case.name)]
+    known = [(family, case) for family, members in FAMILIES.items() for case in members]
+    cases = [(family, case) for family, case in known if arguments.filter.search(case.name)]
     ops = [op for op in costs.OPS if arguments.filter.search(f"cost/{op}")]
     if not cases and not ops:
-        sys.exit(f"nothing matches '{arguments.filter.pattern}'; the cases are:\n" + "\n".join(c.name for c in CASES))
+        sys.exit(
+            f"nothing matches '{arguments.filter.pattern}'; the cases are:\n" + "\n".join(c.name for _, c in known)
+        )
+    if cases:
+        cases.insert(0, ("ceiling", CEILING))
+    build(arguments.build, sorted({family for family, _ in cases}) + (["host_cost"] if ops else []))
 
     card = torch.cuda.get_device_name()
     stem = Path(__file__).resolve().parents[1] / "results" / re.sub(r"\W+", "-", card.removeprefix("NVIDIA ")).lower()
     print(f"{card}, PyTorch {torch.__version__}{'' if HAS_LIGER else ', without Liger'}; microseconds per call")
-    library = Library(arguments.library)
-    if cases:
-        workers = min(len(cases), os.cpu_count() or 1, max(torch.cuda.mem_get_info()[0] // (10 << 30), 1))
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-            # The optimizers come last and compile longest.
-            list(pool.map(partial(warm_up, arguments.library), [case.name for case in reversed(cases)]))
-        for case in [CEILING, *cases]:
-            update(stem.with_suffix(".csv"), measure(case, library))
+    compile_peers(arguments.build, cases[1:])
+    failed = []
+    for family, case in cases:
+        try:
+            update(stem.with_suffix(".csv"), measure(case, Library(arguments.build, family)))
+        except RuntimeError as error:
+            print(f"{case.name} FAILED: {error}", flush=True)
+            failed.append(case.name)
     if ops:
-        update(stem.with_name(f"{stem.name}-costs.csv"), measure_costs(ops, library))
+        update(stem.with_name(f"{stem.name}-costs.csv"), measure_costs(ops, Library(arguments.build, "host_cost")))
+    if failed:
+        sys.exit(f"these cases failed, and keep their earlier rows: {' '.join(failed)}")

@@ -42,6 +42,7 @@ OPS = {
     "embedding_backward": ("embedding/embedding_backward", "m, i, m"),
     "l2_norm": ("optim/l2_norm", "list, f.data"),
     "adamw": ("optim/adamw", "list, list, list, list, i.data"),
+    "grouped_gemm": ("gemm/grouped_gemm", "m, fo::transposed(m), i, m"),
 }
 #: Parameters of types that not every header declares.
 MORE_PARAMETERS = {"list": "fo::tensor_list<float>", "fp8": "fo::quantized_view<fo::e4m3, fo::block_scaled<1, 128>>"}
@@ -51,6 +52,12 @@ def source_of(op: str) -> str:
     header, arguments = OPS[op]
     more = "".join(f", {kind} {name}" for name, kind in MORE_PARAMETERS.items() if name in arguments)
     return SOURCE.format(header=header, op=op.partition("/")[0], arguments=arguments, more=more)
+
+
+def target_of(op: str) -> str:
+    """Only the matrix products need Hopper's own target, for which nvcc runs its device front end twice."""
+    target = "sm_{}{}".format(*torch.cuda.get_device_capability())
+    return "sm_90a" if target == "sm_90" and "gemm" in op else target
 
 
 def compile_cost(source: str, target: str) -> tuple[float, int]:

@@ -1,6 +1,8 @@
 """Calls the entry points in bench/calls."""
 
 import ctypes
+import os
+import subprocess
 from pathlib import Path
 
 import torch
@@ -12,9 +14,18 @@ class Setting(ctypes.Structure):
     _fields_ = (("stream", ctypes.c_void_p), ("workspace", ctypes.c_void_p), ("workspace_bytes", ctypes.c_size_t))
 
 
+def build(folder: Path, families: list[str]) -> None:
+    jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", str(os.cpu_count() or 1))
+    targets = [f"bench_{family}" for family in families]
+    if subprocess.run(["cmake", "--build", folder, "--parallel", jobs, "--target", *targets], check=False).returncode:
+        raise SystemExit("the build failed")
+
+
 class Library:
-    def __init__(self, path: Path) -> None:
-        self.functions = ctypes.CDLL(str(path.resolve()))
+    """The entry points of one family, from the build in `folder`."""
+
+    def __init__(self, folder: Path, family: str) -> None:
+        self.functions = ctypes.CDLL(str(folder.resolve() / "bench" / f"libbench_{family}.so"))
         self.workspace = torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
 
     def call(self, name: str, *arguments: object) -> None:

@@ -1,6 +1,17 @@
 """All cases, a module for each op family."""
 
-from . import activation, ceiling, embedding, fused_fp8, loss, norm, optim, quantize
+from . import activation, ceiling, embedding, fused_fp8, gemm, loss, norm, optim, quantize
 
 CEILING = ceiling.CASE
-CASES = [*norm.CASES, *activation.CASES, *quantize.CASES, *fused_fp8.CASES, *loss.CASES, *embedding.CASES, *optim.CASES]
+#: By the name of the library in bench/CMakeLists.txt that has their entry points.
+FAMILIES = {
+    "norm": norm.CASES,
+    "activation": activation.CASES,
+    "quantize": quantize.CASES,
+    "fused_fp8": fused_fp8.CASES,
+    "loss": loss.CASES,
+    "embedding": embedding.CASES,
+    "optim": optim.CASES,
+    "gemm": gemm.CASES,
+    "gemm_sm80": gemm.SM80_CASES,
+}

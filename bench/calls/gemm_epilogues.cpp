@@ -1,0 +1,21 @@
+#include <fusedops/ops/activation/functions.hpp>
+#include <fusedops/ops/gemm/grouped_gemm.hpp>
+#include <fusedops/ops/gemm/linear.hpp>
+
+#include "calls.hpp"
+
+extern "C" {
+
+const char* linear_bias_gelu(const setting* on, index_t m, index_t n, index_t k, bf16* x, bf16* w, bf16* bias,
+                             bf16* y) {
+  return report(fo::linear(on->context(), fo::matrix(x, m, k), fo::matrix(w, n, k), fo::vector(bias, n),
+                           fo::activated(fo::act::gelu_tanh{}, fo::matrix(y, m, n))));
+}
+
+const char* grouped_gemm_wgrad_accumulate(const setting* on, index_t experts, index_t tokens, index_t n, index_t k,
+                                          std::int64_t* sizes, bf16* dy, bf16* x, float* dw) {
+  return report(fo::grouped_gemm_weight_grad(on->context(), fo::matrix(dy, tokens, n), fo::matrix(x, tokens, k),
+                                             fo::vector(sizes, experts), fo::matrix(dw, experts * n, k),
+                                             {.accumulate = true}));
+}
+}
