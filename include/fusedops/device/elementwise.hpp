@@ -7,8 +7,8 @@
 // that loads too little to fill the memory system asks for several lines. One with a quantizing output has its `needs`.
 #pragma once
 
+#include "bands.hpp"
 #include "cell.hpp"
-#include "tile_grid.hpp"
 #include "width_policy.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -42,12 +42,13 @@ void launch_elementwise(call<Arch>& op, extents shape, bool aligned, const Formu
   if (!op.ready()) return;
   with_kernel_kind<Width, Width::cols % Formula::pack_size == 0 ? 1 : 0, 2>(aligned ? 1 : 0, [&](auto is_aligned) {
     using kernel = elementwise_kernel<Formula, decltype(is_aligned)::value == 1>;
-    const index_t packs = ceil_div(shape.cols, Formula::pack_size);
+    const index_t packs = ceil_div(cols_in_band(formula, shape.cols), Formula::pack_size);
     const int lane_shift =
         ceil_log2(clamped<index_t>(packs, needs_of<Formula>().lanes(Formula::pack_size), kernel::max_threads));
     for_each_grid(op, shape, (kernel::max_threads >> lane_shift) * kernel::lines, Formula::pack_size << lane_shift,
                   [&](index_t blocks, const tile_grid& grid) {
-                    op.launch({blocks, kernel::max_threads}, kernel{formula, shape, lane_shift, grid});
+                    op.launch({blocks, kernel::max_threads},
+                              in_order(kernel{formula, shape, lane_shift, grid}, blocks));
                   });
   });
 }

@@ -91,6 +91,8 @@ struct map_cells {
   Source source;
   Output output;
 
+  [[nodiscard]] int band_cols() const { return source.band_cols; }
+
   template <class Place>
   FUSEDOPS_DEVICE void operator()(const Place& place) const {
     if constexpr (has_sums<Output>) {

@@ -9,7 +9,7 @@ namespace detail {
 
 /// A plain matrix, or an output of the user's own, needs nothing.
 struct output_needs {
-  enum : std::uint8_t {
+  enum : std::uint16_t {
     cells = 1,       ///< has `store_cell(place, cell)`, which does better than `store` line by line, or takes its place
     whole_row = 2,   ///< gets `with_row_amax(amax)` before a row's first `store`
     whole_tile = 4,  ///< needs the cells of a square tile
@@ -18,6 +18,7 @@ struct output_needs {
     column_sums = 32,     ///< needs a tile, and the calls that summed_output.hpp describes
     tensor_amax = 64,     ///< cannot store before the whole tensor has been read
     long_cast = 128,      ///< spends long on a pack: rotates it, or rounds stochastically or to four bits
+    column_bands = 256,   ///< of a source: its blocks run in the order that bands.hpp describes
   };
 
   unsigned flags = 0;

@@ -43,6 +43,8 @@ FUSEDOPS_DEVICE int waves_in(int threads) {
   return static_cast<int>(static_cast<unsigned>(threads) / static_cast<unsigned>(device::wave_size()));
 }
 
+FUSEDOPS_DEVICE int lane_in_wave() { return device::thread_index() & (device::wave_size() - 1); }
+
 class team {
  public:
   /// `lanes` threads in each of `blocks` blocks: a power of two up to the wave size, or the whole block.

@@ -27,6 +27,20 @@ struct portable_op {
           : facts_of_mode<Scaling>::template holds<storage_t<T>> && reach_for<facts_of_mode<Scaling>> <= Reach;
 };
 
+/// An op on the matrix instructions. The type and mode are those of a factor.
+struct matrix_op {
+  template <class Mode>
+  static constexpr bool has_float_scales = Mode::kind == mode_kind::delayed || Mode::kind == mode_kind::tensor ||
+                                           Mode::kind == mode_kind::row || Mode::kind == mode_kind::block;
+
+  template <class T, class Scaling, class Arch>
+  static constexpr bool supports =
+      std::is_same_v<Scaling, unscaled>
+          ? is_one_of<storage_t<T>, f16, bf16> && Arch::matrix_instruction.m != 0
+          : is_fp8<storage_t<T>> && is_one_of<storage_t<T>, native_e4m3<Arch>, native_e5m2<Arch>> &&
+                has_float_scales<facts_of_mode<Scaling>>;
+};
+
 }  // namespace detail
 
 /// Names for the support query. Each stands for the op and its backward.
@@ -41,11 +55,18 @@ struct dequantize : detail::portable_op<detail::reach::tensor> {};
 struct amax : detail::portable_op<detail::reach::no_scales> {};
 struct cross_entropy : detail::portable_op<detail::reach::no_scales> {};
 struct embedding : detail::portable_op<detail::reach::no_scales> {};
+struct moe_router : detail::portable_op<detail::reach::no_scales> {};
+struct moe_permute : detail::portable_op<detail::reach::tensor> {};
+struct moe_unpermute : detail::portable_op<detail::reach::tensor> {};
 struct l2_norm : detail::portable_op<detail::reach::no_scales> {};
 struct adamw : detail::portable_op<detail::reach::no_scales> {};
+struct gemm : detail::matrix_op {};
+struct grouped_gemm : detail::matrix_op {};
+struct linear : detail::matrix_op {};
 }  // namespace op
 
-/// Whether the op takes a tensor of `T` in this mode: as its output, unless it is `unscaled` or the op is `dequantize`.
+/// Whether the op takes a tensor of `T` in this mode. A quantized one is the op's output, or else the input of
+/// `dequantize` or a product's factor.
 template <class Op, class T, class Scaling = unscaled, class Arch = arch::native>
 inline constexpr bool is_supported = Op::template supports<T, Scaling, Arch>;
 

@@ -3,7 +3,7 @@
 // A formula has its `output_needs` as `needs`, `min_blocks`, and `operator()(const Place&)`. tile.hpp has the place.
 #pragma once
 
-#include "../tile_grid.hpp"
+#include "../bands.hpp"
 #include "../width_policy.hpp"
 #include "tile.hpp"
 
@@ -37,7 +37,7 @@ void launch_tiles(call<Arch>& op, extents shape, const Formula& formula) {
     constexpr int shared_bytes = Formula::needs.any(output_needs::whole_tile) ? mirror_bytes : share_down_bytes;
     for_each_grid(op, shape, tile_cols, tile_cols, [&](index_t blocks, const tile_grid& grid) {
       op.launch({blocks, tile_threads, shared_bytes},
-                tile_kernel<Formula, decltype(kind)::value>{formula, shape, grid});
+                in_order(tile_kernel<Formula, decltype(kind)::value>{formula, shape, grid}, blocks));
     });
   };
   // A fixed width says nothing of the rows, which are the mirror's width.

@@ -14,6 +14,22 @@ auto split_quantize(const Q& q, workspace_claims& claims) {
   return read_splitter<needs_of<Q>().two_reads()>{claims, cap}(as_output(q));
 }
 
+/// `reads` is from `split_quantize`, and its output has been declared with packs of `PackSize`.
+template <class Width, bool Writes, int PackSize, class Arch, class Source, class Reads>
+void launch_reads(call<Arch>& op, const Source& source, const Reads& reads) {
+  using measure_type = decltype(reads.measure);
+  if constexpr (std::is_same_v<measure_type, none_t>) {
+    launch_map<Width>(op, source, reads.write);
+  } else {
+    // The policy must refuse before anything is written, and so only by the second read's packs.
+    choose_aligned<Width>(op, source.shape().cols, PackSize);
+    using measure_width = std::conditional_t<map_pack_size<Source, measure_type>() == PackSize, Width, any_width>;
+    amax_clearer<Arch>{op}(reads.measure);
+    launch_map<measure_width>(op, source, reads.measure);
+    if constexpr (Writes) launch_map<Width>(op, reread_source<Source>{source}, reads.write);
+  }
+}
+
 template <class Width, bool Writes, class Arch, class X, class Q>
 status run_quantize(const basic_context<Arch>& ctx, const char* name, const X& x, const Q& q) {
   using source_type = input_source<input_t<X>>;
@@ -28,17 +44,7 @@ status run_quantize(const basic_context<Arch>& ctx, const char* name, const X& x
   op.require(Writes || claims.needed() == 0, "q has a tensor_scaled tensor whose amax option is null");
   op.uses_workspace(claims.needed());
 
-  using measure_type = decltype(reads.measure);
-  if constexpr (std::is_same_v<measure_type, none_t>) {
-    launch_map<Width>(op, source, reads.write);
-  } else {
-    // The policy must refuse before anything is written, and so only by the second read's packs.
-    choose_aligned<Width>(op, source.shape().cols, pack_size);
-    using measure_width = std::conditional_t<map_pack_size<source_type, measure_type>() == pack_size, Width, any_width>;
-    amax_clearer<Arch>{op}(reads.measure);
-    launch_map<measure_width>(op, source, reads.measure);
-    if constexpr (Writes) launch_map<Width>(op, reread_source<source_type>{source}, reads.write);
-  }
+  launch_reads<Width, Writes, pack_size>(op, source, reads);
   return op.result();
 }
 

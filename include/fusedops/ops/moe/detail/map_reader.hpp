@@ -1,0 +1,106 @@
+// A row map and its weights as the kernels read them.
+#pragma once
+
+#include "../row_map.hpp"
+#include "choices.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+inline constexpr index_t max_choices = INT32_MAX;
+
+/// Takes a map whose extents have been declared.
+inline void check_map_size(call_checks& op, const moe_row_map& map) {
+  op.require(map.rows.cols >= 1, "map.rows has %lld columns, but each token needs a choice", map.rows.cols);
+  if (!op.ok()) return;
+  op.require(larger<index_t>(map.rows.rows, 1) <= max_choices / map.rows.cols && map.choices.size <= max_choices,
+             "map.rows is %lld x %lld and map.choices has %lld elements, the limit for each is %lld", map.rows.rows,
+             map.rows.cols, map.choices.size, max_choices);
+}
+
+struct map_reader {
+  matrix_view<const std::int32_t> rows;
+  vector_view<const std::int32_t> choices;
+  matrix_view<const float> weights;  ///< null stands for ones
+  std::uint32_t* fault_word;
+
+  FUSEDOPS_HOST_DEVICE int k() const { return static_cast<int>(rows.cols); }
+
+  // Sizes are below 2^31, so one unsigned comparison tests both ends.
+  FUSEDOPS_DEVICE bool is_row(int row) const {
+    return static_cast<std::uint32_t>(row) < static_cast<std::uint32_t>(choices.size);
+  }
+  FUSEDOPS_DEVICE bool is_choice(int choice) const {
+    return static_cast<std::uint32_t>(choice) < static_cast<std::uint32_t>(rows.rows * rows.cols);
+  }
+
+  FUSEDOPS_DEVICE float weight(index_t token, int j) const {
+    return weights.data != nullptr ? element_at(weights, token, j) : 1;
+  }
+};
+
+/// `Count` of a token's choices from `first` on, all loaded before any is used. Those that do not exist are `nowhere`.
+template <int Count>
+struct choice_batch {
+  int rows[Count];
+  float weights[Count];
+
+  FUSEDOPS_DEVICE choice_batch(const map_reader& map, index_t token, bool token_exists, int first) {
+    const int left = token_exists ? map.k() - first : 0;
+    FUSEDOPS_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      rows[i] = i < left ? element_at(map.rows, token, first + i) : nowhere;
+      weights[i] = i < left ? map.weight(token, first + i) : 0;
+    }
+  }
+
+  FUSEDOPS_DEVICE bool has_bad_row(const map_reader& map) const {
+    std::uint32_t largest = 0;
+    FUSEDOPS_UNROLL
+    for (const int row : rows) largest = larger(largest, static_cast<std::uint32_t>(row) + 1);
+    return largest > static_cast<std::uint32_t>(map.choices.size);
+  }
+};
+
+/// The same columns of another row, or nothing if that does not exist.
+template <class Site>
+FUSEDOPS_DEVICE pack_site<Site::size, Site::aligned> in_row(const Site& at, index_t row, bool exists) {
+  pack_site<Site::size, Site::aligned> moved = at;
+  moved.row = exists ? row : 0;
+  moved.count = exists ? at.count : 0;
+  moved.is_inner = exists && at.is_inner;
+  return moved;
+}
+
+template <class T>
+matrix_view<T> optional_matrix(matrix_view<T> view) {
+  return view;
+}
+template <class T>
+matrix_view<T> optional_matrix(none_t /*unused*/) {
+  return {};
+}
+
+template <class T>
+bool is_left_out(matrix_view<T> view) {
+  return view.data == nullptr && view.rows == 0 && view.cols == 0;
+}
+
+/// `tokens` and `permuted` are the shapes of the two matrices that the map connects.
+template <class Arch>
+map_reader declare_map(call<Arch>& op, const moe_row_map& map, matrix_view<const float> weights,
+                       const char* tokens_name, extents tokens, const char* permuted_name, extents permuted) {
+  operand_access::indexes(op, "map.rows", matrix_view<const std::int32_t>(map.rows));
+  op.reads_elements("map.choices", map.choices);
+  check_map_size(op, map);
+  op.require(map.rows.rows == tokens.rows, "map.rows has %lld rows, %s has %lld", map.rows.rows, tokens_name,
+             tokens.rows);
+  op.same_length("map.choices", map.choices.size, permuted_name, permuted.rows, "rows");
+  op.require(permuted.cols == tokens.cols, "%s has %lld columns, %s has %lld", permuted_name, permuted.cols,
+             tokens_name, tokens.cols);
+  if (!is_left_out(weights)) declare_per_choice(op, "weights", weights, "map.rows", shape_of(map.rows));
+  return {map.rows, map.choices, weights, op.uses_fault_word()};
+}
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE
