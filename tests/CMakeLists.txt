@@ -21,7 +21,18 @@ function(add_suite_program program source)
   target_link_libraries(${program} PRIVATE test_main)
   # On the host back end, more optimization costs more in compiling than it saves in running.
   target_compile_options(${program} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-Og>)
+  if(TARGET common_headers AND NOT program STREQUAL "common_headers")
+    target_precompile_headers(${program} REUSE_FROM common_headers)
+  endif()
 endfunction()
+
+# Reading these takes a second in each suite. The linters and the GPU builds still find an include that a suite lacks.
+if(FUSEDOPS_BACKEND STREQUAL "host")
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  add_suite_program(common_headers "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+  target_precompile_headers(common_headers PRIVATE <doctest/doctest.h> <fusedops/arch/call.hpp>
+    <algorithm> <functional> <map> <memory> <mutex> <optional> <ostream> <stdexcept> <string> <thread> <vector>)
+endif()
 
 # add_labelled_test(<label> <name> <seconds> <command...>)
 function(add_labelled_test label name seconds)
@@ -59,8 +70,8 @@ if(FUSEDOPS_BACKEND STREQUAL "host")
 else()
   list(FILTER sources EXCLUDE REGEX "_host_test\\.cpp$")
 endif()
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
-  # It is slow to compile so, and tests values: the quantize suites make the same accesses.
+if(CMAKE_CXX_FLAGS MATCHES "FUSEDOPS_TEST_FEWER_KERNELS")
+  # It is slow to compile with the sanitizers, and tests values: the quantize suites make the same accesses.
   list(REMOVE_ITEM sources scaling/conversions_test.cpp)
 endif()
 if(NOT FUSEDOPS_BACKEND STREQUAL "cuda")

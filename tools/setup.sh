@@ -129,7 +129,7 @@ configure_for() {
   "need_$backend" || return
   if [[ $backend == cuda ]]; then
     defaults=(-DCMAKE_CUDA_COMPILER="$CUDACXX")
-    has_gpu || defaults+=(-DCMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-90}")
+    has_gpu || defaults+=(-DCMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-90a}")
   elif [[ $backend == hip ]]; then
     # Plain C++ must use the same standard library, and the assembled toolchain has its own.
     defaults=(-DCMAKE_{CXX,HIP}_COMPILER="$HIPCXX" -DCMAKE_HIP_FLAGS="$HIPFLAGS")
@@ -142,11 +142,6 @@ build() {
   local directory=$1
   shift
   cmake --build "$directory" --parallel "$(job_count)" --target "${@:-all}"
-}
-
-# configure_and_build <build dir> <host|cuda|hip> [cmake arguments...]
-configure_and_build() {
-  configure_for "$@" && build "$1"
 }
 
 job_count() {

@@ -1,9 +1,14 @@
 """headers_test.py BACKEND: each header of that back end compiles alone. "plain" is C++ with no back end."""
 
+import re
 import sys
+from functools import cache
 from pathlib import Path
 
-from toolchains import LIBRARY, expect, run, syntax_checker, write_source
+from toolchains import LIBRARY, compiler, expect, run, syntax_checker, write_source
+
+# Most of a run goes into reading this. Precompiled, it hides nothing from a header that includes it anyway.
+BASE = LIBRARY / "arch" / "backend.hpp"
 
 
 def backend_of(header: Path) -> str:
@@ -13,11 +18,21 @@ def backend_of(header: Path) -> str:
     return folders[1] if folders[:2] in (("arch", "cuda"), ("arch", "hip")) else "host"
 
 
+@cache
+def reached_from(header: Path) -> frozenset[Path]:
+    """The library's headers that this one includes, directly or not."""
+    direct = {(header.parent / name).resolve() for name in re.findall(r'#include "(.*hpp)"', header.read_text())}
+    return frozenset(direct.union(*map(reached_from, direct)))
+
+
 def main(backend: str) -> None:
     headers = [header for header in sorted(LIBRARY.rglob("*.hpp")) if backend_of(header) == backend]
     expect(headers, f"no header belongs to {backend}")
+    if backend == "host":
+        run(*compiler(backend), "-c", "-x", "c++-header", write_source("base.hpp", [BASE]), "-o", "base.hpp.gch")
     for header in headers:
-        run(*syntax_checker(backend), write_source("alone.cpp", [header, header]))
+        start = ["base.hpp"] if backend == "host" and BASE in reached_from(header) else []
+        run(*syntax_checker(backend), write_source("alone.cpp", [*start, header, header]))
 
 
 if __name__ == "__main__":

@@ -14,8 +14,12 @@ struct targets {};
 template <class... Targets>
 using emulated = targets<fo::arch::host<Targets>...>;
 using usual_targets = emulated<fo::arch::sm80, fo::arch::gfx90a>;
+#if defined(FUSEDOPS_TEST_FEWER_KERNELS)
+using all_targets = usual_targets;
+#else
 using all_targets =
     emulated<fo::arch::sm80, fo::arch::gfx90a, fo::arch::sm75, fo::arch::sm89, fo::arch::gfx950, fo::arch::gfx1100>;
+#endif
 #elif defined(__HIP__)
 using usual_targets = targets<fo::arch::native>;
 using all_targets = usual_targets;
@@ -32,6 +36,22 @@ using target_64 = fo::arch::host<fo::arch::gfx90a>;
 #else
 using target_32 = fo::arch::native;
 using target_64 = fo::arch::native;
+#endif
+
+/// A coin that is tossed by the spelling of a type.
+template <class Form>
+constexpr bool is_odd_form() {
+  int sum = 0;
+  for (const char letter : __PRETTY_FUNCTION__) sum += letter;
+  return sum % 2 == 1;
+}
+
+#if defined(FUSEDOPS_TEST_FEWER_KERNELS)
+template <class Form>
+using usual_targets_of = targets<std::conditional_t<is_odd_form<Form>(), target_32, target_64>>;
+#else
+template <class Form>
+using usual_targets_of = usual_targets;
 #endif
 
 template <class Arch>

@@ -61,7 +61,7 @@ class variant_list : public std::vector<variant> {
 
   template <class Form>
   variant_list add(const char* op, const char* name) {
-    return add<Form>(op, name, usual_targets{});
+    return add<Form>(op, name, usual_targets_of<Form>{});
   }
 
   /// The first two variants of each op, for checks that are slow or that hardly depend on the types.

@@ -61,7 +61,7 @@ expectation swiglu_reference(const tensor& gate, const tensor& up) {
 variant_list variants_under_test() {
   // Under AddressSanitizer a form costs several times as much, so that build has only three.
   return variant_list()
-#if !defined(__SANITIZE_ADDRESS__)
+#if !defined(FUSEDOPS_TEST_FEWER_KERNELS)
       .add<activation<act::gelu, gating::none, biased, bf16>>("activate", "bf16 gelu with bias", lanes_32{})
       .add<activation<act::gelu, gating::none, backward | biased | bias_grad, bf16, bf16, bf16, float>>(
           "activate_backward", "bf16 gelu with a float bias and its gradient", lanes_32{})

@@ -68,7 +68,7 @@ using tiles_and_tensor =
 variant_list variants_under_test() {
   // Under AddressSanitizer a form costs several times as much, so that build has only two.
   return variant_list()
-#if !defined(__SANITIZE_ADDRESS__)
+#if !defined(FUSEDOPS_TEST_FEWER_KERNELS)
       .add<fused<act::gelu, gating::none, biased, bf16, into<float, codes<e4m3, strip>>>>("activate", "1x128",
                                                                                           lanes_32{})
       .add<fused<act::squared_relu, gating::none, forward, f16, into<void, codes<fo::e4m3_fnuz, fo::row_scaled>>>>(

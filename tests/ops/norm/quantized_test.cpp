@@ -192,7 +192,7 @@ using by_row = codes<e4m3, fo::row_scaled>;
 variant_list variants_under_test() {
   // Under AddressSanitizer a form costs several times as much, so that build has one for each skeleton.
   return variant_list()
-#if !defined(__SANITIZE_ADDRESS__)
+#if !defined(FUSEDOPS_TEST_FEWER_KERNELS)
       .add<forward<norm::rms, bf16, stream::residual, into<float, codes<e4m3, strip>>>>("rms_norm", "1x128", lanes_32{})
       .add<forward<norm::rms, f16, stream::none, into<float, codes<e2m1, nvfp4, amax_known | by_chance>>>>(
           "rms_norm", "stochastic NVFP4", lanes_32{})
