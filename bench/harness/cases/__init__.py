@@ -1,6 +1,6 @@
 """All cases, a module for each op family."""
 
-from . import activation, ceiling, embedding, fused_fp8, gemm, loss, norm, optim, quantize
+from . import activation, ceiling, embedding, fused_fp8, gemm, loss, moe, norm, optim, quantize
 
 CEILING = ceiling.CASE
 #: By the name of the library in bench/CMakeLists.txt that has their entry points.
@@ -12,6 +12,7 @@ FAMILIES = {
     "loss": loss.CASES,
     "embedding": embedding.CASES,
     "optim": optim.CASES,
+    "moe": moe.CASES,
     "gemm": gemm.CASES,
     "gemm_sm80": gemm.SM80_CASES,
 }
