@@ -39,6 +39,9 @@ CALLS_ON_DOUBLES = {
     "loss/cross_entropy": ["cross_entropy_with_grad(ctx, x, i, s, x)", "cross_entropy_backward(ctx, s, x, i, s, x)"],
     "embedding/embedding": ["embedding(ctx, i, x, x)"],
     "embedding/embedding_backward": ["embedding_backward(ctx, x, i, x)"],
+    "moe/router": ["moe_router(ctx, x, fo::matrix(i.data, 1, 1), y)"],
+    "moe/permute": ["moe_permute(ctx, x, {}, y)"],
+    "moe/unpermute": ["moe_unpermute_backward(ctx, y, x, {}, y, y, y)"],
     "optim/l2_norm": ["l2_norm(ctx, list, s.data)"],
     "optim/adamw": ["adamw(ctx, list, list, list, list, step)"],
 }
@@ -85,6 +88,8 @@ BAD_OUTPUTS = {
         "quantize(ctx, y, fo::quantized<fo::mx_scaled<>>(codes, s))": "e8m0 for MX",
         "quantize(ctx, y, fo::quantized<fo::row_scaled, fo::scale_layout::swizzled>(codes, s))": "no such scale layout",
     },
+    "moe/unpermute": {"moe_unpermute(ctx, y, {}, y, mx)": USE_QUANTIZE},
+    "moe/sort": {"moe_sort(ctx, fo::matrix(i.data, 1, 1), {}, s)": "int32_t or std::int64_t"},
     "loss/cross_entropy": {"cross_entropy_with_grad(ctx, y, i, s, mx)": USE_QUANTIZE},
 }
 

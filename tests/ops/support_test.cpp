@@ -33,7 +33,7 @@ constexpr bool multiplies = std::is_same_v<fo::native_e4m3<Arch>, E4m3> && std::
 TEST_CASE_TEMPLATE("ops without matrix instructions take plain float, f16 and bf16 on every target", Op,
                    fo::op::rms_norm, fo::op::layer_norm, fo::op::activate, fo::op::gated, fo::op::swiglu,
                    fo::op::quantize, fo::op::dequantize, fo::op::amax, fo::op::cross_entropy, fo::op::embedding,
-                   fo::op::l2_norm, fo::op::adamw) {
+                   fo::op::moe_router, fo::op::moe_permute, fo::op::moe_unpermute, fo::op::l2_norm, fo::op::adamw) {
   CHECK(fo::is_supported<Op, float>);
   CHECK(fo::is_supported<Op, const f16>);
   CHECK(runs_on_all<Op, bf16, fo::unscaled>);
@@ -65,8 +65,8 @@ TEST_CASE_TEMPLATE("no fused op takes a mode that needs the tensor's amax", Op, 
   CHECK(takes_none<Op, fo::e2m1, fo::nvfp4_scaled<>, fo::nvfp4_scaled<16, 16>>);
 }
 
-TEST_CASE_TEMPLATE("quantize and dequantize take every mode that exists, and no other", Op, fo::op::quantize,
-                   fo::op::dequantize) {
+TEST_CASE_TEMPLATE("quantize, dequantize and permuted rows take every mode that exists, and no other", Op,
+                   fo::op::quantize, fo::op::dequantize, fo::op::moe_permute, fo::op::moe_unpermute) {
   CHECK(takes_all_fp8<Op, fo::tensor_scaled>);
   CHECK(runs_on_all<Op, fo::e2m1, fo::nvfp4_scaled<>>);
   CHECK(runs_on_all<Op, const fo::e2m1, fo::nvfp4_scaled<16, 16>>);
@@ -80,7 +80,7 @@ TEST_CASE_TEMPLATE("quantize and dequantize take every mode that exists, and no 
 }
 
 TEST_CASE_TEMPLATE("other ops take no scales", Op, fo::op::amax, fo::op::cross_entropy, fo::op::embedding,
-                   fo::op::l2_norm, fo::op::adamw) {
+                   fo::op::moe_router, fo::op::l2_norm, fo::op::adamw) {
   CHECK(takes_none<Op, fo::e4m3, fo::delayed_scaled, fo::row_scaled, fo::mx_scaled<>>);
 }
 
