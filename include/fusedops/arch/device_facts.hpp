@@ -58,6 +58,15 @@ inline constexpr int min_blocks_of = 0;  // leaves it to the compiler
 template <class Kernel>
 inline constexpr int min_blocks_of<Kernel, std::void_t<decltype(Kernel::min_blocks)>> = Kernel::min_blocks;
 
+/// A kernel that hands the address of a member to the hardware declares `stays_in_place`, so that it is never copied.
+template <class Kernel, class = void>
+inline constexpr bool stays_in_place = false;
+template <class Kernel>
+inline constexpr bool stays_in_place<Kernel, std::enable_if_t<Kernel::stays_in_place>> = true;
+
+/// The `max_threads` of a kernel in a compiler pass whose target lacks its instructions. `has_code` looks for it.
+inline constexpr int threads_without_code = 1;
+
 /// `Count` 32-bit registers: the unit of memory accesses and shuffles.
 template <int Count>
 struct words {

@@ -21,6 +21,17 @@ inline status check_launch_shape(const char* op, const device_facts& facts, cons
                        max_threads, facts.block_shared_bytes, facts.cluster_blocks);
 }
 
+/// Whether the kernel was compiled with its instructions for the current device. The host pass cannot tell sm_90 from
+/// sm_90a, and the linker picks among files that were compiled for either, so each kernel answers for itself.
+template <class Arch, class Kernel>
+bool has_code(const device_facts& facts) {
+  static thread_local int device = -1;
+  static thread_local int threads = 0;
+  if (device != facts.device || threads == 0) threads = compiled_max_threads<Arch, Kernel>();
+  device = facts.device;
+  return threads >= max_threads_of<Kernel>;
+}
+
 /// `launch` for callers that have checked the device already.
 template <class Arch, class Kernel>
 status enqueue(const basic_context<Arch>& ctx, const char* op, const launch_shape& shape, const Kernel& kernel) {

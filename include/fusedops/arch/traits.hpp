@@ -24,6 +24,7 @@ struct sm75 {
   static constexpr matrix_shape matrix_instruction{0, 0, 0};
   static constexpr bool async_copy = false;
   static constexpr int cluster_blocks = 1;
+  static constexpr bool warpgroup_products = false;  ///< `wgmma`, where the file is compiled for sm_90a
 };
 
 struct sm80 : sm75 {
@@ -46,14 +47,16 @@ struct sm90 : sm89 {
   static constexpr int generation = 90;
   static constexpr int shared_bytes = 227 * 1024;
   static constexpr int cluster_blocks = 8;
+  static constexpr bool warpgroup_products = true;
 };
 
 struct sm100 : sm90 {
   static constexpr const char* name = "sm_100";
   static constexpr int generation = 100;
+  static constexpr bool warpgroup_products = false;
 };
 
-struct sm120 : sm90 {
+struct sm120 : sm100 {
   static constexpr const char* name = "sm_120";
   static constexpr int generation = 120;
   static constexpr int shared_bytes = 99 * 1024;
@@ -69,6 +72,7 @@ struct gfx90a {
   static constexpr matrix_shape matrix_instruction{16, 16, 16};
   static constexpr bool async_copy = false;
   static constexpr int cluster_blocks = 1;
+  static constexpr bool warpgroup_products = false;
 };
 
 struct gfx942 : gfx90a {
@@ -96,6 +100,7 @@ struct gfx1100 : gfx90a {
 template <class Target>
 struct host : Target {
   static constexpr int cluster_blocks = 1;
+  static constexpr bool warpgroup_products = false;
 };
 
 }  // namespace arch

@@ -65,6 +65,12 @@ struct transposed_output {
   }
 };
 
+/// The transpose of a tensor of const elements, which can only be a product's factor.
+template <class Tensor>
+struct read_only_transpose {
+  Tensor inner;
+};
+
 struct amax_output {
   static constexpr output_needs needs{output_needs::cells};
   extents size;
@@ -108,6 +114,13 @@ using inner_output_t = decltype(as_inner_output(*static_cast<const Output*>(null
 
 }  // namespace detail
 
+namespace FUSEDOPS_DETAIL {
+template <class Tensor>
+struct written<read_only_transpose<Tensor>> : written<none_t> {
+  using type = const none_t;  // which no op supports
+};
+}  // namespace detail
+
 /// Gives the values to two outputs.
 template <class First, class Second>
 FUSEDOPS_HOST_DEVICE detail::both_outputs<detail::inner_output_t<First>, detail::inner_output_t<Second>> both(
@@ -115,10 +128,15 @@ FUSEDOPS_HOST_DEVICE detail::both_outputs<detail::inner_output_t<First>, detail:
   return {detail::as_inner_output(first), detail::as_inner_output(second)};
 }
 
-/// `output` is [cols, rows], and gets the transpose of the values.
-template <class Output>
-FUSEDOPS_HOST_DEVICE detail::transposed_output<detail::inner_output_t<Output>> transposed(const Output& output) {
-  return {detail::as_inner_output(output)};
+/// As an output, `tensor` is [cols, rows] and gets the transpose of the values. As a factor, it stands for its
+/// transpose.
+template <class Tensor>
+FUSEDOPS_HOST_DEVICE auto transposed(const Tensor& tensor) {
+  if constexpr (std::is_const_v<detail::written_t<Tensor>>) {
+    return detail::read_only_transpose<Tensor>{tensor};
+  } else {
+    return detail::transposed_output<detail::inner_output_t<Tensor>>{detail::as_inner_output(tensor)};
+  }
 }
 
 /// Also raises `*amax`, on the device, to the largest magnitude of the values before they are rounded.

@@ -88,6 +88,9 @@ FUSEDOPS_DEVICE void sleep_nanoseconds(int duration) { __nanosleep(static_cast<u
 
 FUSEDOPS_DEVICE void atomic_or(std::uint32_t* word, std::uint32_t bits) { atomicOr(word, bits); }
 
+/// Returns the value before.
+FUSEDOPS_DEVICE std::uint32_t atomic_increment(std::uint32_t* word) { return atomicAdd(word, 1U); }
+
 FUSEDOPS_DEVICE unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }

@@ -29,6 +29,7 @@ using cuda_baseline = std::conditional_t<
 template <int Oldest, int... Newer>
 struct cuda_targets : cuda_baseline<Oldest>, target_set {
   static constexpr int shared_bytes = Oldest >= 800 ? arch::sm89::shared_bytes : arch::sm75::shared_bytes;
+  static constexpr bool warpgroup_products = ((Oldest == 900) || ... || (Newer == 900));  ///< on some of them
 };
 
 }  // namespace detail
@@ -74,14 +75,34 @@ inline constexpr int resident_threads =
 template <class Kernel>
 inline constexpr int resident_blocks_of = smaller(min_blocks_of<Kernel>, resident_threads / max_threads_of<Kernel>);
 
+/// Blocks may start while the previous kernel in the stream drains. They touch no memory until it has finished.
+FUSEDOPS_DEVICE void await_previous_kernel() {
+#if FUSEDOPS_CUDA_ARCH >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 template <class Arch, class Kernel>
 __global__ void __launch_bounds__(max_threads_of<Kernel>, resident_blocks_of<Kernel>)
     run_kernel(const Kernel kernel, const index_t first_block) {
-#if FUSEDOPS_CUDA_ARCH >= 900
-  // Blocks may start while the previous kernel in the stream drains. They touch no memory until it has finished.
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
+  await_previous_kernel();
   kernel(first_block + blockIdx.x);
+}
+
+template <class Arch, class Kernel>
+__global__ void __launch_bounds__(max_threads_of<Kernel>, resident_blocks_of<Kernel>)
+    run_kernel_in_place(const __grid_constant__ Kernel kernel, const index_t first_block) {
+  await_previous_kernel();
+  kernel(first_block + blockIdx.x);
+}
+
+template <class Arch, class Kernel>
+const void* entry_point() {
+  if constexpr (stays_in_place<Kernel>) {
+    return reinterpret_cast<const void*>(run_kernel_in_place<Arch, Kernel>);
+  } else {
+    return reinterpret_cast<const void*>(run_kernel<Arch, Kernel>);
+  }
 }
 
 /// Never launched. Its attributes say which of the compiled targets the driver picks for a device.
@@ -134,6 +155,13 @@ device_facts query_device(int device) {
     facts.problem = "the GPU is older than the context's architecture";
   }
   return facts;
+}
+
+/// The launch bound of the code that the driver picks for the current device, or 0.
+template <class Arch, class Kernel>
+int compiled_max_threads() {
+  cudaFuncAttributes code{};
+  return problem_of(cudaFuncGetAttributes(&code, entry_point<Arch, Kernel>())) == nullptr ? code.maxThreadsPerBlock : 0;
 }
 
 /// Whether kernels on the current device can use `pointer`.
@@ -189,7 +217,7 @@ template <class Arch, class Kernel>
 const char* launch_grid(const device_facts& facts, stream_t stream, const launch_shape& shape, index_t first_block,
                         const Kernel& kernel) {
   void* arguments[] = {const_cast<Kernel*>(&kernel), &first_block};
-  return launch_function(reinterpret_cast<const void*>(run_kernel<Arch, Kernel>), arguments, facts, stream, shape);
+  return launch_function(entry_point<Arch, Kernel>(), arguments, facts, stream, shape);
 }
 
 }  // namespace detail

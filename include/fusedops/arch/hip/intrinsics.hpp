@@ -60,6 +60,7 @@ FUSEDOPS_DEVICE void store_words(void* to, const words<Count>& value) {
 
 FUSEDOPS_DEVICE void prefetch(const void* /*address*/) {}
 FUSEDOPS_DEVICE void atomic_or(std::uint32_t* word, std::uint32_t bits) { atomicOr(word, bits); }
+FUSEDOPS_DEVICE std::uint32_t atomic_increment(std::uint32_t* word) { return atomicAdd(word, 1U); }
 
 // Nothing is paced here, as the device facts give no bandwidth.
 FUSEDOPS_DEVICE std::uint32_t clock_nanoseconds() { return 0; }

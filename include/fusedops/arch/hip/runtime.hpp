@@ -17,11 +17,13 @@ using stream_t = hipStream_t;
 // Not hidden: `context` is an instantiation over this type.
 namespace detail {
 
-/// HIP does not tell the host pass its targets, so this promises only what all of them have.
+/// HIP does not tell the host pass its targets, so this promises only what all of them have. The
+/// exception is MFMA, for which a product asks the device.
 struct hip_targets : arch::gfx1100, target_set {
   static constexpr const char* name = "amdgcn";
   static constexpr int generation = 0;
   static constexpr int wave_size = 0;  ///< not known until run time: see `device::wave_size()`
+  static constexpr arch::matrix_shape matrix_instruction = arch::gfx90a::matrix_instruction;
 };
 
 }  // namespace detail
@@ -94,6 +96,13 @@ device_facts query_device(int device) {
     facts.problem = "the GPU is not the context's architecture";
   }
   return facts;
+}
+
+template <class Arch, class Kernel>
+int compiled_max_threads() {
+  hipFuncAttributes code{};
+  const hipError_t error = hipFuncGetAttributes(&code, reinterpret_cast<const void*>(run_kernel<Arch, Kernel>));
+  return problem_of(error) == nullptr ? code.maxThreadsPerBlock : 0;
 }
 
 /// Only refuses what the runtime positively calls ordinary host memory; its other answers vary between versions.

@@ -113,7 +113,20 @@ class emulator {
     std::memcpy(value, threads_[other].mailbox[box], bytes);
   }
 
+  /// Waits for the whole wave. Its first lane, which goes on before any other, then gets what each lane brought.
+  template <class T>
+  T* const* meet_wave(T& own, int site) {
+    static thread_local T* brought[max_wave_size];
+    const int lane = current_->index & (facts_.wave_size - 1);
+    require(current_->index - lane + facts_.wave_size <= shape_.threads, "a matrix instruction needs a whole wave");
+    brought[lane] = &own;
+    wait(stop::wave_sync, site);
+    return lane == 0 ? brought : nullptr;
+  }
+
  private:
+  static constexpr int max_wave_size = 64;
+
   static void thread_main() {
     for (;;) {
       emulator& self = *active();

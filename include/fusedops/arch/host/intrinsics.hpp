@@ -72,6 +72,8 @@ inline void prefetch(const void* /*address*/) {}
 // Atomic because several CPU threads may share one fault word.
 inline void atomic_or(std::uint32_t* word, std::uint32_t bits) { __atomic_fetch_or(word, bits, __ATOMIC_RELAXED); }
 
+inline std::uint32_t atomic_increment(std::uint32_t* word) { return __atomic_fetch_add(word, 1, __ATOMIC_RELAXED); }
+
 // Nothing is paced here, as the device facts give no bandwidth.
 inline std::uint32_t clock_nanoseconds() { return 0; }
 inline void sleep_nanoseconds(int /*duration*/) {}

@@ -41,6 +41,11 @@ device_facts query_device(int device) {
   return facts;
 }
 
+template <class Arch, class Kernel>
+int compiled_max_threads() {
+  return max_threads_of<Kernel>;
+}
+
 inline bool is_reachable(const void* /*pointer*/, const device_facts& /*facts*/, stream_t /*stream*/) { return true; }
 
 template <class Kernel>

@@ -1,0 +1,72 @@
+// The Hopper main loop. A resident block has three warpgroups: one draws tiles and loads them, and gives most of its
+// registers to two that multiply and store. Two blocks may form a cluster, with tiles side by side.
+#pragma once
+
+#include "loading.hpp"
+#include "multiplying.hpp"
+#include "storing.hpp"
+
+#if defined(FUSEDOPS_BACKEND_CUDA)
+FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+
+template <class Product>
+struct hopper_product_kernel {
+  using block_type = hopper_block<Product>;
+  static constexpr int threads = (1 + block_type::multiplying_groups) * warpgroup_threads;
+  static constexpr int max_threads = has_warpgroups ? threads : threads_without_code;
+  static constexpr int min_blocks = 1;
+  static constexpr bool stays_in_place = true;
+
+  hopper_plan plan;
+  Product work;
+
+  FUSEDOPS_DEVICE void operator()([[maybe_unused]] index_t index) const {
+    if constexpr (has_warpgroups && sizeof(Product) != 0) {
+      const int shift = plan.cluster_blocks - 1;
+      const int base = (shared_place(0) + block_type::alignment - 1) & -block_type::alignment;
+      const block_type block{work, plan, base, static_cast<int>(index) & shift};
+      if (device::thread_index() == 0) initialize(block);
+      sync_cluster();
+
+      // The shuffle tells the compiler that a warp does not diverge here.
+      const int warp = device::shuffle(device::thread_index() / 32, 0);
+      if (warp < 4) {
+        shrink_registers<40>();
+        if (warp == 0) stage_filler<Product>(block).run();
+        if (warp == 1 && block.rank == 0 && is_elected()) draw_tiles(block, static_cast<int>(index) >> shift);
+        sync_cluster();  // until here the other block may still signal this one
+      } else {
+        grow_registers<232>();
+        multiply_and_store(block, warp / 4 - 1);
+        sync_cluster();
+      }
+    }
+  }
+
+ private:
+  FUSEDOPS_DEVICE void initialize(const block_type& block) const {
+    prefetch_map(plan.a);
+    prefetch_map(plan.b);
+    block.ring().initialize(stage_filler<Product>::arrivals, 4 * block_type::multiplying_groups);
+    block.tile_wanted().initialize(plan.cluster_blocks);
+    block.tile_drawn().initialize(1);
+  }
+
+  FUSEDOPS_DEVICE static void multiply_and_store(const block_type& block, int group) {
+    stage_multiplier<Product> multiplier(block, group);
+    float sums[stage_multiplier<Product>::sum_count] = {};
+    for (;;) {
+      const product_tile tile = multiplier.await_tile();
+      if (tile.rows == 0) break;
+      const sum_storer<Product> storer(block, group, tile);
+      multiplier.multiply(tile, sums);
+      storer.store(sums);
+    }
+    sum_storer<Product>::finish();
+  }
+};
+
+}  // namespace detail
+FUSEDOPS_END_NAMESPACE
+#endif

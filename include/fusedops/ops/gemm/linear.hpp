@@ -1,0 +1,49 @@
+// A dense layer. docs/gemm.md says what a factor can be.
+//
+// Both calls fail, and write nothing, on mismatched shapes, null or foreign pointers, or any overlap with an output.
+#pragma once
+
+#include "../activation/functions.hpp"
+#include "detail/linear_backward_call.hpp"
+
+FUSEDOPS_BEGIN_NAMESPACE
+
+/// y = alpha * x transpose(weight) + bias
+///
+/// x       [M, K]
+/// weight  [N, K]
+/// bias    [N], or `none`
+/// y       [M, N]: a matrix, or `activated` of one
+template <class Arch, class X, class Weight, class Bias, class Y>
+FUSEDOPS_HIDDEN status linear(const basic_context<Arch>& ctx, const X& x, const Weight& weight, const Bias& bias,
+                              const Y& y, const gemm_options& options = {}) {
+  return detail::run_dense(ctx, "linear",
+                           detail::bind_product(detail::summed_across("x", x), detail::summed_across("weight", weight),
+                                                "y", y, options, bias));
+}
+
+/// dx = dy weight, dweight = transpose(dy) x, and dbias = the sums down the columns of dy. Each may be `none`.
+/// With `dbias` it needs a workspace.
+template <class Arch, class DY, class X, class Weight, class DX, class DWeight, class DBias>
+FUSEDOPS_HIDDEN status linear_backward(const basic_context<Arch>& ctx, const DY& dy, const X& x, const Weight& weight,
+                                       const DX& dx, const DWeight& dweight, const DBias& dbias,
+                                       const linear_backward_options& options = {}) {
+  return detail::run_linear_backward(ctx, dy, x, weight, dx, dweight, dbias, options);
+}
+
+/// Takes the arguments of `linear_backward`, and looks only at their shapes and types.
+template <class Arch, class DY, class X, class Weight, class DX, class DWeight, class DBias>
+FUSEDOPS_HIDDEN std::size_t linear_backward_workspace_bytes(const basic_context<Arch>& /*ctx*/,
+                                                            [[maybe_unused]] const DY& dy, const X& /*x*/,
+                                                            const Weight& /*weight*/, const DX& /*dx*/,
+                                                            const DWeight& /*dweight*/,
+                                                            [[maybe_unused]] const DBias& dbias,
+                                                            const linear_backward_options& /*options*/ = {}) {
+  detail::workspace_claims claims;
+  if constexpr (!std::is_same_v<DBias, none_t>) {
+    if (detail::is_given(dbias)) detail::column_sums_of(detail::summed_across("dy", dy), dbias, false).claim(claims);
+  }
+  return claims.needed();
+}
+
+FUSEDOPS_END_NAMESPACE
