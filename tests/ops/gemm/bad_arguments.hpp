@@ -7,12 +7,13 @@
 
 namespace fusedops_test {
 
-/// Scales have checks of their own, and so has the copy of a factor that a product does not read.
+/// Scales have cases of their own. Memory that a call does not read is not checked: a factor's other copy, or the
+/// factor of a gradient that is left out.
 inline void spoil_each_operand(const std::function<void(const spoiler&, const operand&)>& test) {
   product_spec spec{6, 128, 256, {2, 1, 3}};
   spec.alpha = alpha_source::device;
   for (const product_kind& kind : kinds_under_test::representatives()) {
-    if (kind.factors[0].quantize != nullptr) continue;
+    if (kind.factors[0].quantize != nullptr || !kind.results[0]) continue;
     with_problem(kind, spec, [&](problem& made) {
       for (operand* victim : made.operands()) {
         if (victim->name.find('.') == std::string::npos) test(spoiler{kind.op_name(), made, *victim}, *victim);

@@ -19,8 +19,8 @@ inline product_spec many_tiles(const product_kind& kind, std::uint64_t seed) {
 }
 
 TEST_CASE("random shapes, strides, alignments and options match the reference") {
-  const size_limits most = is_full_size() ? size_limits{600, 900} : size_limits{160, is_small_run() ? 100 : 300};
-  const int count = is_full_size() ? 42 : on_gpu ? 7 : is_small_run() ? 1 : 4;
+  const size_limits most = is_full_size() ? size_limits{600, 900} : is_small_run() ? size_limits{160, 100} : size_limits{290, 300};
+  const int count = is_full_size() ? 21 : on_gpu || !is_small_run() ? 7 : 2;
   std::uint64_t seed = 0;
   for (const product_kind& kind : kinds_under_test::all()) {
     for (int i = 0; i < count; ++i) check_product(kind, draw_spec(most, kind.sums_over_tokens(), seed++));

@@ -210,14 +210,14 @@ class kinds_under_test {
     return chosen;
   }
 
-  /// For checks that hardly depend on the types. Unless runs are cheap, only the first of each op and element size.
+  /// For checks that hardly depend on the types. In a small run, only the first of each op and element size.
   static kind_list representatives() {
     kind_list chosen;
     for (const product_kind& each : all()) {
       const auto is_alike = [&](const product_kind& other) {
         return other.op == each.op && other.is_fp8() == each.is_fp8();
       };
-      if (is_full_size() || std::none_of(chosen.begin(), chosen.end(), is_alike)) chosen.push_back(each);
+      if (!is_small_run() || std::none_of(chosen.begin(), chosen.end(), is_alike)) chosen.push_back(each);
     }
     return chosen;
   }

@@ -26,10 +26,15 @@ enum class adder : std::uint8_t {
 inline bounded dot(const double* a, const double* b, index_t count, adder kind) {
   double sum = 0;
   double magnitude = 0;
-  for (index_t i = 0; i < count; ++i) {
-    const double term = a[i] * b[i];
-    sum += term;
-    magnitude += std::fabs(term);
+  index_t i = 0;
+  for (; i + 4 <= count; i += 4) {  // a GPU's cases spend most of their time waiting for these two additions
+    const double t0 = a[i] * b[i], t1 = a[i + 1] * b[i + 1], t2 = a[i + 2] * b[i + 2], t3 = a[i + 3] * b[i + 3];
+    sum += (t0 + t1) + (t2 + t3);
+    magnitude += (std::fabs(t0) + std::fabs(t1)) + (std::fabs(t2) + std::fabs(t3));
+  }
+  for (; i < count; ++i) {
+    sum += a[i] * b[i];
+    magnitude += std::fabs(a[i] * b[i]);
   }
   if (kind == adder::exact) return sum;
   const auto terms = static_cast<double>(count);
