@@ -21,9 +21,11 @@ inline variant_list quantizing_moves() {
   using blocks = fo::block_scaled<1, 128>;
   using both_ways = into<void, codes<fo::e4m3, blocks>, codes<fo::e4m3, blocks, flipped>>;
   using per_tensor = into<void, codes<fo::e5m2, fo::tensor_scaled>>;
+  using per_row = into<void, codes<fo::e4m3_fnuz, fo::row_scaled>>;
   return variant_list()
       .add<unpermute_backward<bf16, bf16, both_ways>>("moe_unpermute_backward", "1x128 both ways", targets<target_64>{})
-      .add<permute<bf16, per_tensor>>("moe_permute", "per tensor", targets<target_32>{});
+      .add<permute<bf16, per_tensor>>("moe_permute", "per tensor", targets<target_32>{})
+      .add<unpermute_backward<bf16, bf16, per_row>>("moe_unpermute_backward", "per row", targets<target_64>{});
 }
 
 TEST_CASE("moves of any width, with any k and capacity") {
@@ -83,24 +85,21 @@ TEST_CASE("a NaN in any input of a move reaches exactly the results that depend 
 }
 
 TEST_CASE("a dropped choice adds nothing, whatever its weight, and an entry out of range is dropped and reported") {
-  for (const variant_list& list : {plain_moves(), quantizing_moves()}) {
-    for (const variant& each : list) {
+  for (const bool is_plain : {true, false}) {
+    for (const variant& each : is_plain ? plain_moves() : quantizing_moves()) {
       for (const double bad : {-1.0, -2.0, 12.0, 0x1p31 - 1, -0x1p31}) {
         each.with({4, bad == 12 ? 13 : 16}, [&](problem& made) {
           INFO("entry ", bad);
-          numbers rows = made["map.rows"].values();
-          numbers choices = made["map.choices"].values();
-          const auto last = static_cast<std::size_t>(choices.back());
-          rows[last] = bad;
+          const auto replace = [&](const char* name, std::size_t place, double value) {
+            numbers values = made[name].values();
+            values[place] = value;
+            made[name].assign(values);
+          };
+          const auto last = static_cast<std::size_t>(made["map.choices"][11]);
+          replace("map.rows", last, bad);
           // A plain output is written from `rows`, and looks at `choices` only for the rows to clear.
-          choices.back() = each.name.find("1x128") == 0 || each.name.find("per tensor") == 0 ? bad : -1;
-          made["map.rows"].assign(rows);
-          made["map.choices"].assign(choices);
-          if (each.op.find("unpermute") != std::string::npos) {
-            numbers weights = made["weights"].values();
-            weights[last] = NAN;
-            made["weights"].assign(weights);
-          }
+          replace("map.choices", 11, is_plain ? -1 : bad);
+          if (each.op.rfind("moe_unpermute", 0) == 0) replace("weights", last, NAN);
           made.run_and_verify();
         });
       }

@@ -35,6 +35,7 @@ struct router_reference {
                                : is_softmax()                            ? probabilities(logits)
                                                                          : scores(logits);
     std::vector<candidate> experts;
+    experts.reserve(logits.size());
     for (std::size_t e = 0; e < logits.size(); ++e) {
       experts.push_back(bias.empty() ? candidate{values[e], {logits[e]}}
                                      : candidate{values[e] + bias[e], {logits[e], bias[e]}});
@@ -58,6 +59,7 @@ struct router_reference {
 
   [[nodiscard]] index_list largest_logits(const numbers& logits) const {
     std::vector<candidate> experts;
+    experts.reserve(logits.size());
     for (const double logit : logits) experts.push_back({logit, {}});
     return first(k, in_order(experts, run(0, static_cast<index_t>(logits.size()))));
   }

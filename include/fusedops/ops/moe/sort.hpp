@@ -13,7 +13,7 @@ FUSEDOPS_BEGIN_NAMESPACE
 /// group_sizes  [experts] of int32 or int64: the rows that each expert got
 ///
 /// Fails, and writes nothing, on mismatched shapes, null or foreign pointers, any overlap with an output, a short
-/// workspace, or 2^31 choices, rows or experts and more.
+/// workspace, or about 2^31 choices, rows or experts and more.
 template <class Arch, class Index, class Size>
 FUSEDOPS_HIDDEN status moe_sort(const basic_context<Arch>& ctx, matrix_view<Index> experts, const moe_row_map& map,
                                 vector_view<Size> group_sizes) {

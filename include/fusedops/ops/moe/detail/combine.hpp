@@ -1,10 +1,7 @@
 // y[t] = the sum over j of weights[t, j] * permuted[row(t, j)], in the order of j.
-//
-// A thread has one pack of a token, and loads that pack of several of its rows at once.
 #pragma once
 
-#include "../../../device/elementwise.hpp"
-#include "map_reader.hpp"
+#include "token_parts.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
@@ -13,34 +10,41 @@ template <class T, class Output>
 struct combine_rows {
   static constexpr int pack_size = pack_size_for<T>();
   static constexpr int lines = 1;
+  static constexpr int min_blocks = 4;  // left to itself, the compiler saves registers by waiting for each load
 
   matrix_view<const T> permuted;
   map_reader map;
   Output y;
+  row_halves halves;
 
   template <class Place>
   FUSEDOPS_DEVICE void operator()(const Place& place) const {
-    constexpr int batch = Place::site::aligned ? 4 : 1;
+    constexpr int parts = row_halves::parts<typename Place::site>;
+    constexpr int batch = Place::site::aligned ? 2 : 1;
     const auto at = place.at(0);
-    floats<pack_size> sum{};
-    bool is_bad = false;
+    token_choices choices(map, at.row, at.count > 0);
+    floats<pack_size> sums[parts]{};
     FUSEDOPS_NO_UNROLL
     for (int first = 0; first < map.k(); first += batch) {
-      const choice_batch<batch> own(map, at.row, at.count > 0, first);
-      pack<T, pack_size> packs[batch];
+      const auto own = choices.load<batch>(first);
+      pack<T, pack_size> packs[batch * parts];
       FUSEDOPS_UNROLL
-      for (int i = 0; i < batch; ++i) packs[i] = load_pack(permuted, in_row(at, own.rows[i], map.is_row(own.rows[i])));
+      for (int i = 0; i < batch * parts; ++i) {
+        const int row = own.rows[i / parts];
+        packs[i] = load_pack(permuted, in_row(halves.part(at, i % parts), row, map.is_row(row)));
+      }
       FUSEDOPS_UNROLL
-      for (int i = 0; i < batch; ++i) {
-        const float weight = map.is_row(own.rows[i]) ? own.weights[i] : 0;
+      for (int i = 0; i < batch * parts; ++i) {
+        const float weight = map.is_row(own.rows[i / parts]) ? own.weights[i / parts] : 0;
         const floats<pack_size> values = to_floats(packs[i]);
+        floats<pack_size>& sum = sums[i % parts];
         FUSEDOPS_UNROLL
         for (int c = 0; c < pack_size; ++c) sum[c] = multiply_add(weight, values[c], sum[c]);
       }
-      is_bad = is_bad || own.has_bad_row(map);
     }
-    y.store(at, sum);
-    if (is_bad && at.col == 0) report_bad_index(map.fault_word);
+    FUSEDOPS_UNROLL
+    for (int i = 0; i < parts; ++i) y.store(halves.part(at, i), sums[i]);
+    if (choices.has_bad_row(map) && at.col == 0) report_bad_index(map.fault_word);
   }
 };
 
@@ -62,7 +66,10 @@ status run_combine(const basic_context<Arch>& ctx, const moe_names& names, matri
     output.declare(op, names.tokens);
     const map_reader reader =
         declare_map(op, map, weights, names.tokens, output.shape(), names.permuted, shape_of(permuted));
-    launch_elementwise<Width>(op, output.shape(), formula{permuted, reader, output});
+    const bool aligned = choose_aligned<Width>(op, permuted.cols, formula::pack_size);
+    if (!op.ok()) return op.result();
+    const row_halves halves(permuted.cols, aligned);
+    launch_elementwise<Width>(op, {map.rows.rows, halves.middle}, aligned, formula{permuted, reader, output, halves});
     return op.result();
   } else {
     return {};

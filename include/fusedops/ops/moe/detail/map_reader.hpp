@@ -7,7 +7,8 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
-inline constexpr index_t max_choices = INT32_MAX;
+/// Short of 2^31, so that a loop over choices may step past their end.
+inline constexpr index_t max_choices = INT32_MAX - 1023;
 
 /// Takes a map whose extents have been declared.
 inline void check_map_size(call_checks& op, const moe_row_map& map) {
@@ -39,34 +40,11 @@ struct map_reader {
   }
 };
 
-/// `Count` of a token's choices from `first` on, all loaded before any is used. Those that do not exist are `nowhere`.
-template <int Count>
-struct choice_batch {
-  int rows[Count];
-  float weights[Count];
-
-  FUSEDOPS_DEVICE choice_batch(const map_reader& map, index_t token, bool token_exists, int first) {
-    const int left = token_exists ? map.k() - first : 0;
-    FUSEDOPS_UNROLL
-    for (int i = 0; i < Count; ++i) {
-      rows[i] = i < left ? element_at(map.rows, token, first + i) : nowhere;
-      weights[i] = i < left ? map.weight(token, first + i) : 0;
-    }
-  }
-
-  FUSEDOPS_DEVICE bool has_bad_row(const map_reader& map) const {
-    std::uint32_t largest = 0;
-    FUSEDOPS_UNROLL
-    for (const int row : rows) largest = larger(largest, static_cast<std::uint32_t>(row) + 1);
-    return largest > static_cast<std::uint32_t>(map.choices.size);
-  }
-};
-
-/// The same columns of another row, or nothing if that does not exist.
+/// The same columns of another row, which is below 2^31, or nothing if that does not exist.
 template <class Site>
 FUSEDOPS_DEVICE pack_site<Site::size, Site::aligned> in_row(const Site& at, index_t row, bool exists) {
   pack_site<Site::size, Site::aligned> moved = at;
-  moved.row = exists ? row : 0;
+  moved.row = exists ? static_cast<std::uint32_t>(row) : 0U;
   moved.count = exists ? at.count : 0;
   moved.is_inner = exists && at.is_inner;
   return moved;

@@ -48,6 +48,7 @@ struct route_kernel {
         store_floats(own + layout.probability_sums + first, {});
         store_floats(own + layout.counts + first, {});
       });
+      device::sync_wave();
     }
     const index_t first_token = (block * waves + wave) * wave_tokens;
     FUSEDOPS_NO_UNROLL

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "../../quantize/detail/calls.hpp"
-#include "map_reader.hpp"
+#include "token_parts.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
@@ -18,7 +18,7 @@ FUSEDOPS_DEVICE floats<Size> times(float weight, floats<Size> values) {
   return values;
 }
 
-/// A thread has one pack of a token. It also looks at k consecutive permuted rows, and clears those without a choice.
+/// A token's threads also look at k consecutive permuted rows, and clear those without a choice.
 template <class X, class T, bool Weighted>
 struct copy_tokens {
   static constexpr int pack_size = pack_size_for<X, T>();
@@ -27,39 +27,47 @@ struct copy_tokens {
   matrix_view<const X> x;
   map_reader map;
   matrix_view<T> permuted;
+  row_halves halves;
 
-  [[nodiscard]] extents shape() const { return {larger(x.rows, ceil_div(permuted.rows, map.k())), x.cols}; }
+  [[nodiscard]] extents shape() const { return {larger(x.rows, ceil_div(permuted.rows, map.k())), halves.middle}; }
 
   template <class Place>
   FUSEDOPS_DEVICE void operator()(const Place& place) const {
-    constexpr int batch = Place::site::aligned ? 4 : 1;
+    constexpr int parts = row_halves::parts<typename Place::site>;
+    constexpr int batch = Place::site::aligned ? 2 : 1;
     const auto at = place.at(0);
     const bool is_token = at.count > 0 && at.row < x.rows;
-    const floats<pack_size> values = to_floats(load_pack(x, in_row(at, at.row, is_token)));
+    pack<X, pack_size> packs[parts];
+    FUSEDOPS_UNROLL
+    for (int i = 0; i < parts; ++i) packs[i] = load_pack(x, in_row(halves.part(at, i), at.row, is_token));
     const index_t first_watched = at.row * map.k();
     const index_t end_watched = at.count > 0 ? smaller(first_watched + map.k(), permuted.rows) : 0;
-    const bool reaches_past_groups = first_watched < end_watched && map.choices.data[end_watched - 1] < 0;
+    const int last_watched = first_watched < end_watched ? map.choices.data[end_watched - 1] : 0;
 
-    bool is_bad = false;
+    token_choices choices(map, at.row, is_token);
+    auto own = choices.load<batch>(0);
     FUSEDOPS_NO_UNROLL
     for (int first = 0; first < map.k(); first += batch) {
-      const choice_batch<batch> own(map, at.row, is_token, first);
+      const auto next = choices.load<batch>(first + batch);
       FUSEDOPS_UNROLL
-      for (int i = 0; i < batch; ++i) {
-        store_pack(permuted, in_row(at, own.rows[i], map.is_row(own.rows[i])),
-                   to_pack<T>(Weighted ? times(own.weights[i], values) : values));
+      for (int i = 0; i < batch * parts; ++i) {
+        const int row = own.rows[i / parts];
+        const floats<pack_size> values = to_floats(packs[i % parts]);
+        store_pack(permuted, in_row(halves.part(at, i % parts), row, map.is_row(row)),
+                   to_pack<T>(Weighted ? times(own.weights[i / parts], values) : values));
       }
-      is_bad = is_bad || own.has_bad_row(map);
+      own = next;
     }
-    if (is_bad && at.col == 0) report_bad_index(map.fault_word);
+    if (choices.has_bad_row(map) && at.col == 0) report_bad_index(map.fault_word);
 
-    // A misaligned store needs the whole wave.
-    if (Place::site::aligned && !reaches_past_groups) return;
+    // Rows without a choice come last. A misaligned store needs the whole wave.
+    if (Place::site::aligned && last_watched >= 0) return;
     FUSEDOPS_NO_UNROLL
-    for (int j = 0; j < map.k(); ++j) {
-      const index_t row = first_watched + j;
-      const bool is_unused = reaches_past_groups && row < end_watched && map.choices.data[row] < 0;
-      store_pack(permuted, in_row(at, row, is_unused), pack<T, pack_size>{});
+    for (index_t row = first_watched; row < first_watched + map.k(); ++row) {
+      const bool is_unused = last_watched < 0 && row < end_watched && map.choices.data[row] < 0;
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < parts; ++i)
+        store_pack(permuted, in_row(halves.part(at, i), row, is_unused), pack<T, pack_size>{});
     }
   }
 };
@@ -149,8 +157,9 @@ class spread_plan<X, matrix_output<T>, Weighted> {
 
   template <class Width, class Arch>
   void launch(call<Arch>& op, matrix_view<const X> x, const map_reader& map) const {
-    const formula copies{x, map, permuted_};
-    launch_elementwise<Width>(op, copies.shape(), copies);
+    const bool aligned = choose_aligned<Width>(op, x.cols, pack_size);
+    const formula copies{x, map, permuted_, row_halves(x.cols, aligned)};
+    launch_elementwise<Width>(op, copies.shape(), aligned, copies);
   }
 
  private:

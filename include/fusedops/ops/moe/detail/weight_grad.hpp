@@ -14,6 +14,7 @@ namespace FUSEDOPS_DETAIL {
 template <class DY, class Y, int Size, bool Aligned>
 struct weight_grad_kernel {
   static constexpr int max_threads = 256;
+  static constexpr int min_blocks = 4;  // left to itself, the compiler saves registers by waiting for each load
   static constexpr int batch = Aligned ? 4 : 1;
 
   matrix_view<const DY> dy;
