@@ -9,6 +9,8 @@ from toolchains import HIPCXX, run
 CUDA_REPORT = "--resource-usage"
 HIP_REPORT = "-Rpass-analysis=kernel-resource-usage"
 
+CALL_AND_KERNEL = r"run_kernel\w*<named<(\w+), [\w:]+(?:<\d+> )?>, (.*?) ?>\("
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -18,13 +20,14 @@ class Kernel:
     registers: int
     scratch: int  # bytes per thread
     spills: int  # bytes for CUDA, registers for HIP
+    shared: int  # static bytes
 
 
 def number(pattern: str, text: str) -> int:
     found = re.search(pattern, text)
     if found is None:
         raise ValueError(f"the compiler's report has no '{pattern}':\n{text}")
-    return int(found[1])
+    return int(found[1] or 0)
 
 
 def sections(heading: str, text: str) -> dict[str, str]:
@@ -33,28 +36,36 @@ def sections(heading: str, text: str) -> dict[str, str]:
     return {symbol: body for symbol, body in zip(parts[1::2], parts[2::2], strict=True) if "run_kernel" in symbol}
 
 
-def parse_kernels(report: str, heading: str, registers: str, scratch: str, spills: str) -> list[Kernel]:
+def parse_kernels(report: str, heading: str, *resources: str) -> list[Kernel]:
+    """`resources` has a pattern for each number of a `Kernel`."""
     bodies = sections(heading, report)
     names = run("c++filt", *bodies).splitlines() if bodies else []
     kernels = []
     for (symbol, body), name in zip(bodies.items(), names, strict=True):
-        found = re.search(r"run_kernel<named<(\w+)>, (.*?) ?>\(", re.sub(r"fusedops::\w+::(detail::)?", "", name))
+        found = re.search(CALL_AND_KERNEL, re.sub(r"fusedops::\w+::(detail::)?", "", name))
         if found is None:
             raise ValueError(f"cannot tell which call compiled {name}")
-        usage = (number(pattern, body) for pattern in (registers, scratch, spills))
+        usage = (number(pattern, body) for pattern in resources)
         kernels.append(Kernel(symbol, found[1], found[2], *usage))
     return kernels
 
 
 def cuda_kernels(report: str) -> list[Kernel]:
     heading = r"Compiling entry function '(\w+)'"
-    return parse_kernels(report, heading, r"Used (\d+) registers", r"(\d+) bytes stack", r"(\d+) bytes spill stores")
+    resources = (r"Used (\d+) registers", r"(\d+) bytes stack", r"(\d+) bytes spill stores", r"(\d+) bytes smem|$")
+    return parse_kernels(report, heading, *resources)
+
+
+def cuda_ptx(kept: Path) -> dict[str, str]:
+    """The text of each of our kernels, by symbol."""
+    return sections(r"\.entry (\w+)\(", kept.read_text())
 
 
 def hip_kernels(report: str) -> list[Kernel]:
     # Scalar registers spill into lanes of vector registers, not into memory, so they do not count.
     heading = r"Function Name: (\w+)"
-    return parse_kernels(report, heading, r" VGPRs: (\d+)", r"ScratchSize \S+ (\d+)", r"VGPRs Spill: (\d+)")
+    resources = (r" VGPRs: (\d+)", r"ScratchSize \S+ (\d+)", r"VGPRs Spill: (\d+)", r"LDS Size \S+ (\d+)")
+    return parse_kernels(report, heading, *resources)
 
 
 def hip_machine_code(program: Path, target: str) -> dict[str, str]:

@@ -23,6 +23,14 @@ extern fo::quantized_view<fo::e4m3, fo::row_scaled> per_row;
 extern fo::quantized_view<fo::e4m3, fo::mx_scaled<>> mx;
 extern fo::quantized_view<fo::e4m3, fo::block_scaled<128, 128>> squares;
 extern fo::quantized_view<fo::e2m1, fo::nvfp4_scaled<>> nvfp4;
+extern fo::matrix_view<fo::bf16> h;
+extern fo::matrix_view<fo::f16> half;
+template <class Target>
+#if defined(FUSEDOPS_HOST)
+fo::basic_context<fo::arch::host<Target>> on();
+#else
+fo::basic_context<Target> on();
+#endif
 """
 COMMON_HEADERS = ["fusedops/device/tensor_list/tensor_list.hpp", "fusedops/scaling/quantized.hpp"]
 
@@ -93,6 +101,39 @@ BAD_OUTPUTS = {
     "loss/cross_entropy": {"cross_entropy_with_grad(ctx, y, i, s, mx)": USE_QUANTIZE},
 }
 
+NO_INSTRUCTION = "no matrix instruction.*is_supported"
+ON_SM89 = "on<fo::arch::sm89>()"
+
+# Factors and outputs that a product does not take.
+BAD_PRODUCTS = {
+    "gemm/gemm": {
+        "gemm(on<fo::arch::sm75>(), h, h, h)": NO_INSTRUCTION,
+        "gemm(ctx, y, y, y)": NO_INSTRUCTION,
+        "gemm(on<fo::arch::gfx942>(), per_row, fo::transposed(per_row), h)": NO_INSTRUCTION,
+        f"gemm({ON_SM89}, mx, fo::transposed(mx), h)": NO_INSTRUCTION,
+        f"gemm({ON_SM89}, codes, codes, h)": NO_INSTRUCTION,
+        "gemm(ctx, h, half, y)": "both bf16, both f16 or both FP8",
+        f"gemm({ON_SM89}, per_row, per_row, h)": "along the rows of both",
+        "gemm(ctx, h, h, x)": "output must be",
+        "gemm(ctx, h, h, mx)": "output must be",
+        "gemm(ctx, h, h, fo::matrix_view<const float>(y))": "non-const",
+    },
+    "gemm/grouped_gemm": {
+        "grouped_gemm(on<fo::arch::gfx1100>(), h, h, i, h)": NO_INSTRUCTION,
+        "grouped_gemm(on<fo::arch::gfx90a>(), per_row, fo::transposed(per_row), i, h)": NO_INSTRUCTION,
+        "grouped_gemm(ctx, h, h, s, h)": "group_sizes must be",
+        "grouped_gemm(ctx, fo::transposed(h), h, i, h)": "cannot be transposed",
+        "grouped_gemm_weight_grad(ctx, fo::transposed(h), h, i, y)": "cannot be transposed",
+        f"grouped_gemm_weight_grad({ON_SM89}, per_row, per_row, i, y)": "along the rows of both",
+    },
+    "gemm/linear": {
+        "linear(on<fo::arch::sm80>(), per_row, per_row, s, h)": NO_INSTRUCTION,
+        "linear(ctx, h, h, w, h)": "bias",
+        "linear_backward(on<fo::arch::sm75>(), h, h, h, h, y, s)": NO_INSTRUCTION,
+        f"linear_backward({ON_SM89}, per_row, per_row, fo::transposed(per_row), h, fo::none, s)": "with_bias_grad",
+    },
+}
+
 
 def errors(backend: str, header: str, call: str) -> list[str]:
     body = f"{ARGUMENTS}fo::status call() {{ return fo::{call}; }}\n"
@@ -122,8 +163,9 @@ def main(backend: str) -> None:
         return
     dtypes = [(header, call, "dtype") for header, calls in CALLS_ON_DOUBLES.items() for call in calls]
     outputs = [(header, call, advice) for header, calls in BAD_OUTPUTS.items() for call, advice in calls.items()]
+    products = [(header, call, advice) for header, calls in BAD_PRODUCTS.items() for call, advice in calls.items()]
     # The ops' checks are the same source on every back end, so the slower compilers see only the first of each kind.
-    cases = [*dtypes, *outputs] if backend == "host" else [dtypes[0], outputs[0]]
+    cases = [*dtypes, *outputs, *products] if backend == "host" else [dtypes[0], outputs[0], products[1]]
     expect_none([problem for case in cases for problem in message_problems(backend, *case)])
 
 

@@ -6,10 +6,19 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernel_reports import CUDA_REPORT, HIP_REPORT, Kernel, cuda_kernels, hip_kernels, hip_machine_code
+from kernel_reports import CUDA_REPORT, HIP_REPORT, Kernel, cuda_kernels, cuda_ptx, hip_kernels, hip_machine_code
+from product_checks import DYNAMIC_LDS_PROBE, cuda_product_problems, hip_product_problems
 from toolchains import compiler, expect_none, op_calls, run, write_source
 
 MOST_KERNELS_PER_CALL = 6
+PROGRAM = Path("all_calls")
+
+# Folders of calls/. With HIP, `context` takes 16-bit products for any target, and gfx1100 gets empty kernels.
+LACKS = {"sm_75": ["matrix", "fp8"], "sm_80": ["fp8"], "gfx90a": ["fp8"], "gfx1100": ["fp8"]}
+NATIVE_SUPPORT = """
+static_assert(fo::is_supported<fo::op::gemm, bf16> == bool(%d));
+static_assert(fo::is_supported<fo::op::gemm, fo::e4m3, fo::row_scaled> == bool(%d));
+"""
 
 # The skeletons that move whole tensors, except the element-wise and tile kernels for misaligned rows.
 STREAMING = re.compile(r"(row|sweep|list)_kernel<|elementwise_kernel<.*, true>$|tile_kernel<map_cells<.*, [12]>$")
@@ -63,22 +72,40 @@ def access_problems(kernels: list[Kernel], machine_code: dict[str, str]) -> Iter
                     yield f"{kernel.call}: no {size}-byte global {access} in {kernel.name}"
 
 
+def write_calls(sources: list[Path], body: str) -> Path:
+    """One file, because the vendors' headers take longer to read than most ops take to compile."""
+    return write_source("all_calls.cpp", [*sources], f"{body}int main() {{}}\n")
+
+
+def build_for_cuda(target: str, sources: list[Path], with_heavy: bool) -> tuple[list[Kernel], list[str]]:
+    lacks = LACKS.get(target, [])
+    source = write_calls(sources, NATIVE_SUPPORT % ("matrix" not in lacks, "fp8" not in lacks))
+    code = f"-gencode=arch={target.replace('sm', 'compute')},code={target}"
+    # The host's code and the link are the same for every target, and the heavy build covers them. nvcc adds no
+    # libcuda, so a link that succeeds does not need it.
+    device_only = [] if with_heavy else ["-cubin"]
+    report = run(*compiler("cuda"), code, *device_only, "--keep", CUDA_REPORT, source, "-o", PROGRAM)
+    kernels = cuda_kernels(report)
+    if "matrix" in lacks:
+        return kernels, []
+    return kernels, [*cuda_product_problems(target, kernels, cuda_ptx(source.with_suffix(".ptx")), report)]
+
+
+def build_for_hip(target: str, sources: list[Path]) -> tuple[list[Kernel], list[str]]:
+    source = write_calls(sources, DYNAMIC_LDS_PROBE % target)
+    flags = [f"--offload-arch={target}", f"-DFP8_TARGET={target}", "-Xarch_device", "-O3", "-Xarch_host", "-O0"]
+    report = run(*compiler("hip"), *flags, HIP_REPORT, source, "-lamdhip64", "-o", PROGRAM)
+    kernels = hip_kernels(report)
+    code = hip_machine_code(PROGRAM, target)
+    return kernels, [*access_problems(kernels, code), *hip_product_problems(target, kernels, code, report)]
+
+
 def main(target: str, with_heavy: bool) -> None:
-    sources = op_calls(with_heavy)
-    # One file, because the vendors' headers take longer to read than most ops take to compile.
-    source = write_source("all_calls.cpp", [*sources], "int main() {}\n")
-    program = Path("all_calls")
+    sources = op_calls(*LACKS.get(target, []), *([] if with_heavy else ["heavy"]))
     if target.startswith("sm_"):
-        # nvcc adds no libcuda, so a link that succeeds does not need it.
-        code = f"-gencode=arch={target.replace('sm', 'compute')},code={target}"
-        # The host's code and the link are the same for every target, and the heavy build covers them.
-        device_only = [] if with_heavy else ["-cubin"]
-        kernels = cuda_kernels(run(*compiler("cuda"), code, *device_only, CUDA_REPORT, source, "-o", program))
-        problems = []
+        kernels, problems = build_for_cuda(target, sources, with_heavy)
     else:
-        flags = [f"--offload-arch={target}", "-Xarch_device", "-O3", "-Xarch_host", "-O0", HIP_REPORT]
-        kernels = hip_kernels(run(*compiler("hip"), *flags, source, "-lamdhip64", "-o", program))
-        problems = [*access_problems(kernels, hip_machine_code(program, target))]
+        kernels, problems = build_for_hip(target, sources)
     Path("registers.txt").write_text("".join(f"{k.registers:4} {k.call}: {k.name}\n" for k in kernels))
     expect_none([*problems, *scratch_problems(kernels), *count_problems(kernels, sources)])
 

@@ -70,5 +70,7 @@ def write_source(name: str, includes: list[Argument], body: str = "") -> Path:
     return source
 
 
-def op_calls(with_heavy: bool = True) -> list[Path]:
-    return sorted((HERE / "calls").glob("**/*.cpp" if with_heavy else "*.cpp"))
+def op_calls(*left_out: str) -> list[Path]:
+    """The files in calls/, but for those under folders of these names."""
+    folder = HERE / "calls"
+    return sorted(path for path in folder.rglob("*.cpp") if set(path.relative_to(folder).parts).isdisjoint(left_out))

@@ -13,6 +13,9 @@ struct some_scaling_mode {};
 template <class Op, class T, class Mode, class... Archs>
 constexpr bool runs_on = (fo::is_supported<Op, T, Mode, Archs> && ...);
 
+template <class Op, class T, class Mode, class... Archs>
+constexpr bool runs_on_none = (!fo::is_supported<Op, T, Mode, Archs> && ...);
+
 template <class Op, class T, class Mode>
 constexpr bool runs_on_all =
     runs_on<Op, T, Mode, sm75, sm80, sm89, sm90, sm100, sm120, gfx90a, gfx942, gfx950, gfx1100, host<gfx942>>;
@@ -82,6 +85,29 @@ TEST_CASE_TEMPLATE("quantize, dequantize and permuted rows take every mode that 
 TEST_CASE_TEMPLATE("other ops take no scales", Op, fo::op::amax, fo::op::cross_entropy, fo::op::embedding,
                    fo::op::moe_router, fo::op::l2_norm, fo::op::adamw) {
   CHECK(takes_none<Op, fo::e4m3, fo::delayed_scaled, fo::row_scaled, fo::mx_scaled<>>);
+}
+
+TEST_CASE_TEMPLATE("products take 16 bits where there are matrix instructions", Op, fo::op::gemm, fo::op::grouped_gemm,
+                   fo::op::linear) {
+  CHECK(runs_on<Op, bf16, fo::unscaled, sm80, sm89, sm90, sm100, sm120, gfx90a, gfx942, gfx950, host<gfx90a>>);
+  CHECK(runs_on<Op, const f16, fo::unscaled, sm80, gfx90a>);
+  CHECK(runs_on_none<Op, bf16, fo::unscaled, sm75, gfx1100, host<sm75>>);
+  CHECK(runs_on_none<Op, float, fo::unscaled, sm90, gfx950>);
+  CHECK(runs_on_none<Op, bf16, fo::row_scaled, sm90>);
+  CHECK(runs_on_none<Op, fo::e4m3, fo::unscaled, sm90>);
+  CHECK(runs_on_none<Op, fo::e4m3, fo::mx_scaled<>, sm90, sm100, gfx950>);
+  CHECK(runs_on_none<Op, fo::e4m3, fo::block_scaled<1, 64>, sm90>);
+  CHECK(runs_on_none<Op, fo::e2m1, fo::nvfp4_scaled<>, sm100>);
+}
+
+TEST_CASE_TEMPLATE("products take a target's own FP8 types under float scales", Mode, fo::tensor_scaled,
+                   fo::delayed_scaled, fo::row_scaled, fo::block_scaled<1, 128>, fo::block_scaled<128, 128>) {
+  CHECK(runs_on<fo::op::gemm, fo::e4m3, Mode, sm89, sm90, sm100, sm120, gfx950>);
+  CHECK(runs_on<fo::op::linear, const fo::e5m2, Mode, sm89, gfx950>);
+  CHECK(runs_on<fo::op::grouped_gemm, fo::e4m3_fnuz, Mode, gfx942, host<gfx942>>);
+  CHECK(runs_on_none<fo::op::gemm, fo::e4m3, Mode, sm75, sm80, gfx90a, gfx942, gfx1100>);
+  CHECK(runs_on_none<fo::op::linear, fo::e5m2_fnuz, Mode, sm90, gfx90a, gfx950>);
+  CHECK(runs_on_none<fo::op::grouped_gemm, void, Mode, sm80, gfx90a>);
 }
 
 TEST_CASE("each target's own FP8 types") {

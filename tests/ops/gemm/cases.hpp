@@ -19,7 +19,9 @@ inline product_spec many_tiles(const product_kind& kind, std::uint64_t seed) {
 }
 
 TEST_CASE("random shapes, strides, alignments and options match the reference") {
-  const size_limits most = is_full_size() ? size_limits{600, 900} : is_small_run() ? size_limits{160, 100} : size_limits{290, 300};
+  const size_limits most = is_full_size()   ? size_limits{600, 900}
+                           : is_small_run() ? size_limits{160, 100}
+                                            : size_limits{290, 300};
   const int count = is_full_size() ? 21 : on_gpu || !is_small_run() ? 7 : 2;
   std::uint64_t seed = 0;
   for (const product_kind& kind : kinds_under_test::all()) {
@@ -30,7 +32,7 @@ TEST_CASE("random shapes, strides, alignments and options match the reference") 
 TEST_CASE("a sum of more steps than there are stages is exact, aligned or not") {
   std::uint64_t seed = 0;
   for (const product_kind& kind : kinds_under_test::all()) {
-    const index_t depth = (kind.is_fp8() ? 2 : 1) * (on_gpu ? 336 : 176);
+    const index_t depth = index_t{on_gpu ? 336 : 176} * (kind.is_fp8() ? 2 : 1);
     for (const bool is_misaligned : {false, true}) {
       product_spec spec = kind.sums_over_tokens() ? product_spec{depth, 24, 16} : product_spec{19, 16, depth};
       spec.group_sizes = {static_cast<double>(spec.tokens)};
