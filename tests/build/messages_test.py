@@ -132,6 +132,10 @@ BAD_PRODUCTS = {
         "linear_backward(on<fo::arch::sm75>(), h, h, h, h, y, s)": NO_INSTRUCTION,
         f"linear_backward({ON_SM89}, per_row, per_row, fo::transposed(per_row), h, fo::none, s)": "with_bias_grad",
     },
+    "loss/linear_cross_entropy": {
+        "linear_cross_entropy(ctx, h, half, i, s)": "both have the dtype bf16 or both f16",
+        "linear_cross_entropy_with_grad(ctx, h, h, i, s, h, mx)": "dx and dweight must",
+    },
 }
 
 

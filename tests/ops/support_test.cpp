@@ -110,6 +110,15 @@ TEST_CASE_TEMPLATE("products take a target's own FP8 types under float scales", 
   CHECK(runs_on_none<fo::op::grouped_gemm, void, Mode, sm80, gfx90a>);
 }
 
+TEST_CASE("linear_cross_entropy takes only a product's 16-bit factors") {
+  using op = fo::op::linear_cross_entropy;
+  CHECK(runs_on<op, bf16, fo::unscaled, sm80, sm90, gfx90a, gfx950>);
+  CHECK(runs_on<op, const f16, fo::unscaled, sm80, gfx942>);
+  CHECK(runs_on_none<op, bf16, fo::unscaled, sm75, gfx1100>);
+  CHECK(runs_on_none<op, float, fo::unscaled, sm90>);
+  CHECK(runs_on_none<op, fo::e4m3, fo::row_scaled, sm90, gfx950>);
+}
+
 TEST_CASE("each target's own FP8 types") {
   CHECK(multiplies<sm89, fo::e4m3, fo::e5m2>);
   CHECK(multiplies<sm90, fo::e4m3, fo::e5m2>);

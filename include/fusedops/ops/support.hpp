@@ -35,10 +35,15 @@ struct matrix_op {
 
   template <class T, class Scaling, class Arch>
   static constexpr bool supports =
-      std::is_same_v<Scaling, unscaled>
-          ? is_one_of<storage_t<T>, f16, bf16> && Arch::matrix_instruction.m != 0
-          : is_fp8<storage_t<T>> && is_one_of<storage_t<T>, native_e4m3<Arch>, native_e5m2<Arch>> &&
-                has_float_scales<facts_of_mode<Scaling>>;
+      std::is_same_v<Scaling, unscaled> ? is_one_of<storage_t<T>, f16, bf16> && Arch::matrix_instruction.m != 0
+                                        : is_fp8<storage_t<T>> &&
+                                              is_one_of<storage_t<T>, native_e4m3<Arch>, native_e5m2<Arch>> &&
+                                              has_float_scales<facts_of_mode<Scaling>>;
+};
+
+struct unscaled_matrix_op {
+  template <class T, class Scaling, class Arch>
+  static constexpr bool supports = std::is_same_v<Scaling, unscaled> && matrix_op::supports<T, unscaled, Arch>;
 };
 
 }  // namespace detail
@@ -63,6 +68,7 @@ struct adamw : detail::portable_op<detail::reach::no_scales> {};
 struct gemm : detail::matrix_op {};
 struct grouped_gemm : detail::matrix_op {};
 struct linear : detail::matrix_op {};
+struct linear_cross_entropy : detail::unscaled_matrix_op {};
 }  // namespace op
 
 /// Whether the op takes a tensor of `T` in this mode. A quantized one is the op's output, or else the input of

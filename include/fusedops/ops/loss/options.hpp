@@ -19,4 +19,10 @@ struct cross_entropy_options {
   scalar grad_scale = 1;              ///< multiplies the gradient but not the loss, as a loss scale does
 };
 
+struct linear_cross_entropy_options {
+  cross_entropy_options loss = {};
+  index_t chunk_rows = 0;   ///< if positive, how many rows of logits are held at a time
+  bool accumulate = false;  ///< add to `dweight`
+};
+
 FUSEDOPS_END_NAMESPACE

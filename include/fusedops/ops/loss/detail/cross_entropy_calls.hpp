@@ -43,28 +43,44 @@ struct cross_entropy_plan {
   }
 };
 
-/// What forward and backward share. `per_row_name` is the loss or its gradient, whose size the reduction decides.
-template <class Input, class Label>
-void declare_cross_entropy(call_checks& op, const Input& logits, vector_view<const Label> labels,
-                           const char* per_row_name, index_t per_row_size, const cross_entropy_options& options) {
-  const extents shape = logits.shape();
-  logits.declare(op, "logits");
-  op.same_length("labels", labels.size, "logits", shape.rows, "rows");
+/// The shape of the logits, and the arguments that messages name for its extents.
+struct named_extents {
+  extents shape;
+  const char* rows_name;
+  const char* classes_name;
+  const char* classes_axis;
+};
+
+/// What all calls share. `per_row_name` is the loss or its gradient, whose size the reduction decides.
+template <class Label>
+void declare_labels_and_options(call_checks& op, const named_extents& logits, vector_view<const Label> labels,
+                                const char* per_row_name, index_t per_row_size, const cross_entropy_options& options) {
+  const extents shape = logits.shape;
+  op.same_length("labels", labels.size, logits.rows_name, shape.rows, "rows");
   op.reads_elements("labels", labels);
-  op.require(shape.cols > 0 || shape.rows == 0, "logits has %lld rows but no columns", shape.rows);
+  op.require(shape.cols > 0 || shape.rows == 0, "%s has %lld rows, but %s has no %s", logits.rows_name, shape.rows,
+             logits.classes_name, logits.classes_axis);
   op.require(options.reduction <= reduction::mean, "reduction is %d, not none, sum or mean",
              static_cast<int>(options.reduction));
   if (options.reduction == reduction::none) {
-    op.same_length(per_row_name, per_row_size, "logits", shape.rows, "rows, and the reduction is none");
+    op.same_length(per_row_name, per_row_size, logits.rows_name, shape.rows, "rows, and the reduction is none");
   } else {
     op.require(per_row_size == 1, "%s has %lld elements, a sum or mean has 1", per_row_name, per_row_size);
   }
-  op.require(options.vocab_size >= 0 && options.vocab_size <= shape.cols, "vocab_size is %lld, logits has %lld columns",
-             options.vocab_size, shape.cols);
+  op.require(options.vocab_size >= 0 && options.vocab_size <= shape.cols, "vocab_size is %lld, %s has %lld %s",
+             options.vocab_size, logits.classes_name, shape.cols, logits.classes_axis);
   op.in_range("label_smoothing", options.label_smoothing, 0, 1);
   op.in_range("z_loss", options.z_loss, 0, FLT_MAX);
   if (options.soft_cap != 0) op.in_range("soft_cap", options.soft_cap, FLT_MIN, 1 / FLT_MIN);
   op.reads_scalar("grad_scale", options.grad_scale);
+}
+
+template <class Input, class Label>
+void declare_cross_entropy(call_checks& op, const Input& logits, vector_view<const Label> labels,
+                           const char* per_row_name, index_t per_row_size, const cross_entropy_options& options) {
+  logits.declare(op, "logits");
+  declare_labels_and_options(op, {logits.shape(), "logits", "logits", "columns"}, labels, per_row_name, per_row_size,
+                             options);
 }
 
 /// Returns where the count will be, or null when the reduction needs none.
