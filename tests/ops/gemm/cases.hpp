@@ -1,6 +1,8 @@
 // Test cases for every product: shapes, values, and the ways to run a call.
 #pragma once
 
+#include <thread>
+
 #include "kinds.hpp"
 #include "support/promises/runs.hpp"
 
@@ -41,6 +43,18 @@ TEST_CASE("a sum of more steps than there are stages is exact, aligned or not") 
       spec.misaligned = {is_misaligned, is_misaligned, is_misaligned};
       check_product(kind, spec);
     }
+  }
+}
+
+TEST_CASE("a tall result of more tiles than the device has blocks is exact") {
+  if (is_small_run()) return;
+  for (const product_kind& kind : on_gpu ? kinds_under_test::all() : kinds_under_test::firsts()) {
+    product_spec spec =
+        on_gpu ? product_spec{5400, 1168, 48, {900, 77, 0, 4400}} : product_spec{2400, 130, 3, {70, 2300}};
+    if (kind.sums_over_tokens())
+      spec = on_gpu ? product_spec{90, 4400, 656, {50, 0, 40}} : product_spec{3, 2200, 130, {3}};
+    spec.side_by_side = !on_gpu;
+    check_product(kind, spec);
   }
 }
 
@@ -122,6 +136,40 @@ TEST_CASE("each matrix in turn may have offsets beyond 2^31 elements") {
   }
 }
 
+TEST_CASE("each factor in turn may have a row stride of 0") {
+  for (const product_kind& kind : kinds_under_test::representatives()) {
+    if (kind.factors[0].quantize != nullptr) continue;
+    product_spec spec{40, 32, 48, {7, 33}};
+    const auto model = make_problem(kind, fitted(spec, kind));
+    for (const factor& each : model->factors) {
+      spec.broadcast_operand = each.parts()[0]->name;
+      check_product(kind, spec);
+    }
+  }
+}
+
+TEST_CASE("several threads can call at once") {
+  struct caller {
+    std::unique_ptr<problem> made;
+    environment env;
+    fo::status result;
+    std::thread thread;
+  };
+  for (const product_kind& kind : kinds_under_test::firsts()) {
+    INFO(kind.description());
+    caller callers[3];
+    std::uint64_t seed = 0;
+    for (caller& own : callers)
+      own.made = make_problem(kind, fitted(with_drawn_options({40, 32, 48, {7, 33}}, seed++), kind));
+    for (caller& own : callers) own.thread = std::thread([&own] { own.result = own.made->run(own.env); });
+    for (caller& own : callers) own.thread.join();
+    for (const caller& own : callers) {
+      require_ok(own.result);
+      own.made->verify(own.env);
+    }
+  }
+}
+
 TEST_CASE("a row of a dense product does not depend on the batch") {
   for (const product_kind& kind : kinds_under_test::representatives()) {
     // A view of some rows needs other scales, or other alignment. The grouped cases cover FP8.
@@ -166,12 +214,26 @@ TEST_CASE("tiles of every height are exact") {
   }
 }
 
-TEST_CASE("more tiles than the device has blocks are exact") {
-  if (is_small_run()) return;
-  for (const product_kind& kind : kinds_under_test::all()) {
-    product_spec spec{4200, 2192, 48, {1000, 77, 0, 3100}};
-    if (kind.sums_over_tokens()) spec = {90, 1040, 2192, {50, 0, 7, 33}};
-    check_product(kind, spec);
+TEST_CASE("calls that follow each other closely may share a workspace, and add to the same output") {
+  std::uint64_t seed = 0;
+  for (const product_kind& kind : kinds_under_test::representatives()) {
+    INFO(kind.description());
+    product_spec spec = many_tiles(kind, seed++);
+    spec.accumulate = true;
+    const auto first = make_problem(kind, fitted(spec, kind));
+    std::reverse(spec.group_sizes.begin(), spec.group_sizes.end());
+    const auto second = make_problem(kind, fitted(spec, kind));
+    environment env;
+    const auto bits_after_turns = [&](bool waits) {
+      restore_outputs(*first);
+      restore_outputs(*second);
+      for (problem* made : {first.get(), first.get(), second.get(), first.get(), second.get(), second.get()}) {
+        require_ok(made->run(env));
+        if (waits) require_success(GPU_API(DeviceSynchronize)());
+      }
+      return std::pair(output_bits(*first), output_bits(*second));
+    };
+    CHECK((bits_after_turns(true) == bits_after_turns(false)));
   }
 }
 

@@ -210,14 +210,17 @@ class kinds_under_test {
     return chosen;
   }
 
-  /// For checks that hardly depend on the types. In a small run, only the first of each op and element size.
-  static kind_list representatives() {
+  /// For checks that hardly depend on the types.
+  static kind_list representatives() { return is_small_run() ? firsts() : all(); }
+
+  /// One of each op and element size.
+  static kind_list firsts() {
     kind_list chosen;
     for (const product_kind& each : all()) {
       const auto is_alike = [&](const product_kind& other) {
         return other.op == each.op && other.is_fp8() == each.is_fp8();
       };
-      if (!is_small_run() || std::none_of(chosen.begin(), chosen.end(), is_alike)) chosen.push_back(each);
+      if (std::none_of(chosen.begin(), chosen.end(), is_alike)) chosen.push_back(each);
     }
     return chosen;
   }

@@ -38,7 +38,8 @@ struct product_spec {
   bool has_nan = false;     ///< all of group 1, or without groups one element of each factor
   alpha_source alpha = alpha_source::one;
   int multiprocessor_cap = 0;
-  std::string far_operand = {};  ///< its last row starts more than 2^31 elements after its first
+  std::string far_operand = {};        ///< its last row starts more than 2^31 elements after its first
+  std::string broadcast_operand = {};  ///< its row stride is 0
 
   [[nodiscard]] bool is_exact() const { return values != drawn_values::reals; }
   [[nodiscard]] index_t groups() const { return static_cast<index_t>(group_sizes.size()); }
@@ -55,13 +56,15 @@ struct product_spec {
                                                   {accumulate, "accumulating"},
                                                   {leaves_out, "without some vectors"},
                                                   {has_nan, "with NaN"},
-                                                  {!far_operand.empty(), far_operand.c_str()}};
+                                                  {!far_operand.empty(), far_operand.c_str()},
+                                                  {!broadcast_operand.empty(), broadcast_operand.c_str()}};
     for (const auto& [is_set, meaning] : flags) all += is_set ? text(", %s", meaning) : "";
     return all;
   }
 
   [[nodiscard]] placement place(const std::string& name, bool is_misaligned, fo::extents shape, index_t element_bytes,
                                 random_source& random) const {
+    if (name == broadcast_operand) return {0, 0};
     const index_t unit = 16 / element_bytes;
     const bool is_far = name == far_operand && shape.rows > 1;
     const index_t width = is_far ? (index_t{1} << 31) / (shape.rows - 1) + 1 : shape.cols;
@@ -82,7 +85,7 @@ struct product_spec {
   }
 };
 
-/// The host back end multiplies a million times more slowly than a GPU, and the sanitizers are in between.
+/// The host back end multiplies many thousand times more slowly than a GPU, and the sanitizers are in between.
 inline bool is_full_size() { return on_gpu && !is_small_run(); }
 
 /// From 1 to `most`: often at or beside the edge of a tile, and often a multiple of 16, which keeps each matrix of a
