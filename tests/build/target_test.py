@@ -11,6 +11,7 @@ from product_checks import DYNAMIC_LDS_PROBE, cuda_product_problems, hip_product
 from toolchains import compiler, expect_none, op_calls, run, write_source
 
 MOST_KERNELS_PER_CALL = 6
+MOST_KERNELS_BY_ENDING = {"single": 1, "composite": 9}
 PROGRAM = Path("all_calls")
 
 # Folders of calls/. With HIP, `context` takes 16-bit products for any target, and gfx1100 gets empty kernels.
@@ -34,7 +35,7 @@ def count_problems(kernels: list[Kernel], sources: list[Path]) -> Iterator[str]:
     counts = Counter(kernel.call for kernel in kernels)
     for source in sources:
         for call in re.findall(r"context<struct (\w+)>", source.read_text()):
-            most = 1 if call.endswith("_single") else MOST_KERNELS_PER_CALL
+            most = MOST_KERNELS_BY_ENDING.get(call.rpartition("_")[2], MOST_KERNELS_PER_CALL)
             if not 1 <= counts[call] <= most:
                 yield f"{call}: {counts[call]} kernels, but 1 to {most} are allowed"
 

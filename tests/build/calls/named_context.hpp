@@ -13,8 +13,9 @@ template <class Name, class Arch>
 struct named : Arch {};
 
 /// The end of `Name` tells target_test.py what to expect:
-///   _single   exactly one kernel
-///   _reduces  no wide stores, because the output is a few numbers
+///   _single     exactly one kernel
+///   _composite  more kernels than usual, because it is several ops in one
+///   _reduces    no wide stores, because the output is a few numbers
 #if defined(FUSEDOPS_HOST)
 template <class Name, class Arch = fo::arch::native>
 using context = fo::basic_context<fo::arch::host<named<Name, Arch>>>;
