@@ -10,7 +10,7 @@ function(add_calls family pattern)
   target_link_libraries(bench_${family} PRIVATE fusedops::fusedops fusedops_warnings)
 endfunction()
 
-foreach(family activation ceiling embedding fused_fp8 gemm host_cost loss moe norm optim quantize)
+foreach(family activation ceiling embedding fused_fp8 gemm host_cost linear_loss loss moe norm optim quantize)
   add_calls(${family} ${family}*)
 endforeach()
 

@@ -1,6 +1,6 @@
 """All cases, a module for each op family."""
 
-from . import activation, ceiling, embedding, fused_fp8, gemm, loss, moe, norm, optim, quantize
+from . import activation, ceiling, embedding, fused_fp8, gemm, linear_loss, loss, moe, norm, optim, quantize
 
 CEILING = ceiling.CASE
 #: By the name of the library in bench/CMakeLists.txt that has their entry points.
@@ -14,5 +14,6 @@ FAMILIES = {
     "optim": optim.CASES,
     "moe": moe.CASES,
     "gemm": gemm.CASES,
+    "linear_loss": linear_loss.CASES,
     "gemm_sm80": gemm.SM80_CASES,
 }
