@@ -23,6 +23,19 @@ TEST_CASE("there may be no groups, or only empty ones") {
   }
 }
 
+TEST_CASE("each group takes its own matrix and scales, stacked or side by side, whether or not it starts aligned") {
+  for (const product_kind& kind : kinds_under_test::all()) {
+    if (kind.op != product_op::grouped_gemm) continue;
+    for (std::uint64_t turn = 0; turn < 4; ++turn) {
+      const index_t odd = turn < 2 ? 0 : 3;
+      product_spec spec{20, 144 + odd, 48 + odd, {5, 6, 9}};
+      spec.seed = turn;
+      spec.side_by_side = turn % 2 == 1;
+      check_product(kind, spec);
+    }
+  }
+}
+
 TEST_CASE("there may be thousands of groups") {
   random_source random(1);
   std::uint64_t seed = 0;

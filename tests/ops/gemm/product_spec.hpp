@@ -137,7 +137,7 @@ inline product_spec draw_spec(size_limits most, bool sums_over_tokens, std::uint
   const index_t tokens = draw_length(sums_over_tokens ? most.depth : most.breadth, random);
   const index_t outputs = draw_length(most.breadth, random);
   const index_t inputs = draw_length(sums_over_tokens ? most.breadth : most.depth, random);
-  const index_t groups = 1 + random.below(is_full_size() ? 6 : 3);
+  const index_t groups = random.one_in(10) ? 1 : 2 + random.below(is_full_size() ? 5 : 2);
   return with_drawn_options({tokens, outputs, inputs, draw_group_sizes(tokens, groups, random)}, seed);
 }
 
