@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <vector>
 
 #include <fusedops/arch/context.hpp>
 
@@ -41,3 +42,22 @@ std::shared_ptr<T[]> managed(fo::index_t count) {
           "cannot allocate memory; without a GPU, build with -DFUSEDOPS_HOST");
   return {static_cast<T*>(memory), release};
 }
+
+/// Makes tensors that last as long as it does.
+class arena {
+ public:
+  template <class T>
+  fo::vector_view<T> vector(fo::index_t size) {
+    const auto memory = managed<T>(size);
+    owners_.emplace_back(memory, memory.get());
+    return fo::vector(memory.get(), size);
+  }
+
+  template <class T>
+  fo::matrix_view<T> matrix(fo::index_t rows, fo::index_t cols) {
+    return fo::matrix(vector<T>(rows * cols).data, rows, cols);
+  }
+
+ private:
+  std::vector<std::shared_ptr<void>> owners_;
+};

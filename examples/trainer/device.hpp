@@ -12,12 +12,13 @@ namespace trainer {
 
 using fo::bf16;
 using fo::index_t;
+using context = fo::basic_context<runtime::target>;
 
 inline void check(const fo::status& result) {
   if (!result.ok()) fail(result.message());
 }
 
-/// The elements of a matrix without gaps between its rows, which is every matrix here.
+/// The elements of a matrix without gaps between its rows, which is every plain matrix here.
 template <class T>
 fo::vector_view<T> flat(fo::matrix_view<T> matrix) {
   return fo::vector(matrix.data, matrix.rows * matrix.cols);
@@ -51,7 +52,7 @@ class device {
     ctx_.set_fault_word(fault_word_.data);
   }
 
-  [[nodiscard]] const fo::context& ctx() const { return ctx_; }
+  [[nodiscard]] const context& ctx() const { return ctx_; }
 
   template <class T>
   fo::vector_view<T> zeros(index_t size) {
@@ -93,7 +94,7 @@ class device {
   void check_faults() const {
     const std::uint32_t faults = download(fault_word_).front();
     if ((faults & fo::fault::label_out_of_range) != 0) fail("the loss met a label outside the vocabulary");
-    if ((faults & fo::fault::index_out_of_range) != 0) fail("the embedding met a token outside the vocabulary");
+    if ((faults & fo::fault::index_out_of_range) != 0) fail("a kernel met a token or an expert that does not exist");
     if (faults != 0) fail("a kernel set the fault word to ", faults);
   }
 
@@ -105,7 +106,7 @@ class device {
 
   runtime::owner stream_ = runtime::create_stream();
   std::vector<runtime::owner> allocations_;
-  fo::context ctx_;
+  context ctx_;
   fo::vector_view<std::uint32_t> fault_word_;
 };
 

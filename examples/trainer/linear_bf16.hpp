@@ -1,9 +1,12 @@
 // Linear layers in bf16. linear_fp8.hpp has the same members, and the model's blocks take either.
 #pragma once
 
-#include <string>
+#include <optional>
 
-#include "matmul.hpp"
+#include <fusedops/ops/gemm/linear.hpp>
+
+#include "cublas.hpp"
+#include "options.hpp"
 #include "parameters.hpp"
 
 namespace trainer {
@@ -14,38 +17,55 @@ class linear_bf16 {
   struct operand {
     fo::matrix_view<bf16> values;
 
+    static operand make(device& dev, index_t rows, index_t cols) { return {dev.zeros<bf16>(rows, cols)}; }
     [[nodiscard]] operand first_rows(index_t rows) const { return {trainer::first_rows(values, rows)}; }
     /// What the op that makes it writes to.
-    [[nodiscard]] fo::matrix_view<bf16> output() const { return values; }
+    [[nodiscard]] fo::matrix_view<bf16> view() const { return values; }
   };
   using norm_result = operand;
-  using activation_result = operand;
-  using weight = parameter;
 
-  linear_bf16(device& dev, const matmul& multiply) : dev_(&dev), multiply_(multiply) {}
+  /// [outputs, inputs]
+  struct weight {
+    parameter source;
 
-  norm_result make_norm_result(index_t rows, index_t cols) { return {dev_->zeros<bf16>(rows, cols)}; }
-  activation_result make_activation_result(index_t rows, index_t cols) { return {dev_->zeros<bf16>(rows, cols)}; }
-  static weight make_weight(const parameter& source) { return source; }
+    static weight make(device& /*dev*/, const parameter& source) { return {source}; }
+    /// Follows every change of the parameter.
+    void refresh(const device& /*dev*/) const {}
+    [[nodiscard]] fo::matrix_view<bf16> view() const { return source.value; }
+  };
 
-  /// Follows every change of the parameter.
-  static void refresh(const weight& /*w*/) {}
-
-  /// y = x w
-  void forward(const operand& x, const weight& w, fo::matrix_view<bf16> y) const { multiply_(x.values, w.value, y); }
-
-  /// Writes the gradients of w and x.
-  void backward(const operand& dy, const operand& x, const weight& w, fo::matrix_view<bf16> dx) const {
-    multiply_(transposed(x.values), dy.values, w.grad);
-    multiply_(dy.values, transposed(w.value), dx);
+  linear_bf16(device& dev, const options& chosen) : dev_(&dev), all_in_cublas_(chosen.cublas == "all") {
+    if (chosen.cublas != "none") cublas_.emplace(dev);
   }
 
-  /// How the products so far were computed.
-  static std::string describe() { return "bf16"; }
+  /// y = x w^T
+  void forward(const operand& x, const weight& w, fo::matrix_view<bf16> y) const {
+    if (cublas_ && all_in_cublas_) {
+      cublas_->multiply(x.values, side::straight, w.view(), side::transposed, y);
+    } else {
+      check(fo::linear(dev_->ctx(), x.values, w.view(), fo::none, y));
+    }
+  }
+
+  /// Writes the gradients of x and w.
+  void backward(const operand& dy, const operand& x, const weight& w, fo::matrix_view<bf16> dx) const {
+    if (!cublas_) {
+      check(fo::linear_backward(dev_->ctx(), dy.values, x.values, w.view(), dx, w.source.grad, fo::none));
+      return;
+    }
+    // A small weight has too few tiles to fill the GPU. cuBLAS then splits the sum over the batch.
+    cublas_->multiply(dy.values, side::transposed, x.values, side::straight, w.source.grad);
+    if (all_in_cublas_) {
+      cublas_->multiply(dy.values, side::straight, w.view(), side::straight, dx);
+    } else {
+      check(fo::linear_backward(dev_->ctx(), dy.values, x.values, w.view(), dx, fo::none, fo::none));
+    }
+  }
 
  private:
-  device* dev_;
-  matmul multiply_;
+  const device* dev_;
+  bool all_in_cublas_;
+  std::optional<cublas> cublas_;
 };
 
 }  // namespace trainer

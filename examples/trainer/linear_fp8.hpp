@@ -1,93 +1,115 @@
 // Linear layers in FP8: e4m3, with a scale for each 1x128 block of activations and gradients, and for each 128x128
 // block of weights. Blocks must run along the axis that a product sums over. Every tensor enters two products that
-// sum over different axes, so it is quantized twice: as it is, and transposed.
+// sum over different axes, so it is quantized twice: as it is, and transposed. Each product picks its copy.
 #pragma once
 
-#include <string>
-
+#include <fusedops/ops/gemm/linear.hpp>
 #include <fusedops/ops/quantize/quantize.hpp>
 
-#include "matmul_fp8.hpp"
+#include "options.hpp"
 #include "parameters.hpp"
 
 namespace trainer {
 
-template <class Mode>
-struct fp8_copies {
-  fp8_matrix<Mode> straight;
-  fp8_matrix<Mode> transposed;
+template <class Code, class Mode>
+struct fp8_matrix {
+  using layout = fo::scale_layout::transposed;  ///< the scales that a tile of a product needs are neighbours
 
+  fo::matrix_view<Code> codes;
+  float* scales;
+
+  /// Products are fastest when rows start at multiples of 16 bytes.
+  static fp8_matrix make(device& dev, index_t rows, index_t cols) {
+    const index_t stride = (cols + 15) / 16 * 16;
+    return {fo::matrix(dev.zeros<Code>(rows * stride).data, rows, cols, stride),
+            dev.zeros<float>(fo::scale_count<Mode, layout>(rows, cols)).data};
+  }
+
+  /// A smaller matrix in the same memory. The layout depends on the shape, so it is no part of this one.
+  [[nodiscard]] fp8_matrix resized(index_t rows, index_t cols) const {
+    return {fo::matrix(codes.data, rows, cols, codes.stride), scales};
+  }
+
+  [[nodiscard]] auto view() const {
+    return fo::quantized<Mode, layout>(codes,
+                                       fo::vector(scales, fo::scale_count<Mode, layout>(codes.rows, codes.cols)));
+  }
+};
+
+template <class Code, class Mode>
+struct fp8_copies {
+  using copy = fp8_matrix<Code, Mode>;
+  copy straight;
+  copy transposed;
+
+  static fp8_copies make(device& dev, index_t rows, index_t cols) {
+    return {copy::make(dev, rows, cols), copy::make(dev, cols, rows)};
+  }
   [[nodiscard]] fp8_copies first_rows(index_t rows) const {
     const index_t cols = straight.codes.cols;
     return {straight.resized(rows, cols), transposed.resized(cols, rows)};
   }
-  [[nodiscard]] auto output() const { return fo::both(straight.view(), fo::transposed(transposed.view())); }
+  /// The output of the op that makes them, and then a factor.
+  [[nodiscard]] auto view() const { return fo::both(straight.view(), fo::transposed(transposed.view())); }
 };
 
+/// `Code` is the form of e4m3 that the target's matrix instructions take.
+template <class Code>
 class linear_fp8 {
  public:
-  /// An activation writes both copies, and no bf16 at all.
-  using activation_result = fp8_copies<blocks_1x128>;
+  /// An activation or a permutation writes both copies, and no bf16 at all.
+  using operand = fp8_copies<Code, fo::block_scaled<1, 128>>;
 
   /// A norm works row by row and cannot transpose. It writes bf16 too, from which backward makes the second copy.
   struct norm_result {
-    fp8_copies<blocks_1x128> copies;
+    operand copies;
     fo::matrix_view<bf16> values;
 
+    static norm_result make(device& dev, index_t rows, index_t cols) {
+      return {operand::make(dev, rows, cols), dev.zeros<bf16>(rows, cols)};
+    }
     [[nodiscard]] norm_result first_rows(index_t rows) const {
       return {copies.first_rows(rows), trainer::first_rows(values, rows)};
     }
-    [[nodiscard]] auto output() const { return fo::both(values, copies.straight.view()); }
+    [[nodiscard]] auto view() const { return fo::both(values, copies.straight.view()); }
   };
 
-  struct weight : fp8_copies<blocks_128x128> {
+  /// [outputs, inputs]
+  struct weight {
+    using copies_type = fp8_copies<Code, fo::block_scaled<128, 128>>;
     parameter source;
+    copies_type copies;
+
+    static weight make(device& dev, const parameter& source) {
+      return {source, copies_type::make(dev, source.value.rows, source.value.cols)};
+    }
+    /// Follows every change of the parameter.
+    void refresh(const device& dev) const { check(fo::quantize(dev.ctx(), source.value, view())); }
+    [[nodiscard]] auto view() const { return copies.view(); }
   };
 
-  linear_fp8(device& dev, const matmul& multiply) : dev_(&dev), multiply_(dev, multiply) {}
+  linear_fp8(device& dev, const options& /*chosen*/) : dev_(&dev) {}
 
-  norm_result make_norm_result(index_t rows, index_t cols) {
-    return {make_copies<blocks_1x128>(rows, cols), dev_->zeros<bf16>(rows, cols)};
-  }
-  activation_result make_activation_result(index_t rows, index_t cols) { return make_copies<blocks_1x128>(rows, cols); }
-  weight make_weight(const parameter& source) {
-    return {make_copies<blocks_128x128>(source.value.rows, source.value.cols), source};
-  }
-
-  /// Follows every change of the parameter.
-  void refresh(const weight& w) const { check(fo::quantize(dev_->ctx(), w.source.value, w.output())); }
-
-  /// y = x w
-  void forward(const activation_result& x, const weight& w, fo::matrix_view<bf16> y) const {
-    multiply_(x.straight, w.transposed, y);
+  /// y = x w^T
+  void forward(const operand& x, const weight& w, fo::matrix_view<bf16> y) const {
+    check(fo::linear(dev_->ctx(), x.view(), w.view(), fo::none, y));
   }
   void forward(const norm_result& x, const weight& w, fo::matrix_view<bf16> y) const { forward(x.copies, w, y); }
 
-  /// Writes the gradients of w and x.
+  /// Writes the gradients of x and w.
   template <class DY, class X>
   void backward(const DY& dy, const X& x, const weight& w, fo::matrix_view<bf16> dx) const {
-    const fp8_copies<blocks_1x128> gradient = both_copies(dy);
-    multiply_(both_copies(x).transposed, gradient.transposed, w.source.grad);
-    multiply_(gradient.straight, w.straight, dx);
+    check(fo::linear_backward(dev_->ctx(), both_copies(dy), both_copies(x), w.view(), dx, w.source.grad, fo::none));
   }
-
-  /// How the products so far were computed.
-  [[nodiscard]] std::string describe() const { return multiply_.describe(); }
 
  private:
-  template <class Mode>
-  fp8_copies<Mode> make_copies(index_t rows, index_t cols) {
-    return {multiply_.make_matrix<Mode>(rows, cols), multiply_.make_matrix<Mode>(cols, rows)};
-  }
-
-  static fp8_copies<blocks_1x128> both_copies(const activation_result& x) { return x; }
-  [[nodiscard]] fp8_copies<blocks_1x128> both_copies(const norm_result& x) const {
+  static auto both_copies(const operand& x) { return x.view(); }
+  [[nodiscard]] auto both_copies(const norm_result& x) const {
     check(fo::quantize(dev_->ctx(), x.values, fo::transposed(x.copies.transposed.view())));
-    return x.copies;
+    return x.copies.view();
   }
 
-  device* dev_;
-  matmul_fp8 multiply_;
+  const device* dev_;
 };
 
 }  // namespace trainer

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <optional>
 
+#include "dense_branch.hpp"
+#include "expert_branch.hpp"
 #include "linear_fp8.hpp"
 #include "model.hpp"
 #include "optimizer.hpp"
@@ -41,6 +43,17 @@ double mean_training_loss(const std::vector<float>& losses, index_t steps_before
     total += static_cast<double>(loss);
   }
   return total / static_cast<double>(losses.size());
+}
+
+/// The most rows that an expert had in the last training step, over the mean.
+template <class Model>
+double imbalance(const device& dev, const Model& net, const options& chosen) {
+  index_t most = 0;
+  for (const fo::matrix_view<std::int32_t>& choices : net.choices()) {
+    std::vector<index_t> rows(static_cast<std::size_t>(chosen.experts));
+    for (const std::int32_t expert : dev.download(flat(choices))) most = std::max(most, ++rows.at(expert));
+  }
+  return static_cast<double>(most * chosen.experts) / static_cast<double>(chosen.batch * chosen.top_k);
 }
 
 /// `rows` and `loss` are scratch.
@@ -86,22 +99,24 @@ void train(device& dev, const Model& net, const dataset& data, const options& ch
       // The first step runs outside the graph, so that libraries have loaded their kernels before the capture.
       if (step == 1 && chosen.use_graph) take_step = runtime::capture(dev.ctx().stream(), take_step);
       take_step();
-      if (step == 0) std::printf("Blocks: %s\n\n", net.describe_products().c_str());
-      if (tracer && step < trace::steps) tracer->add_step(dev, rows, loss);
+      if (tracer && step < trace::steps) tracer->add_step(dev, rows, net.choices(), loss);
     }
     const std::vector<float> losses = dev.download(slice(history, done, steps));
     const std::chrono::duration<double> elapsed = steady_clock::now() - start;
 
     dev.check_faults();
     const double training_loss = mean_training_loss(losses, done);
+    const double busiest = imbalance(dev, net, chosen);
     const double validation_loss = validate(dev, net, data, rows, loss);
     done += steps;
     if (validation_loss < best_loss) {
       best_loss = validation_loss;
       best_step = done;
     }
-    std::printf("step %5" PRId64 "/%" PRId64 "   loss %.4f   validation %.4f   %9.0f tokens/s\n", done, chosen.steps,
+    std::printf("step %5" PRId64 "/%" PRId64 "   loss %.4f   validation %.4f   %9.0f tokens/s", done, chosen.steps,
                 training_loss, validation_loss, static_cast<double>(steps * chosen.batch) / elapsed.count());
+    if (chosen.experts > 0) std::printf("   busiest expert %.2fx", busiest);
+    std::puts("");
     std::fflush(stdout);
   }
   std::printf("\nBest validation loss: %.4f nats per byte, at step %" PRId64 "\n", best_loss, best_step);
@@ -118,12 +133,12 @@ std::uint64_t checksum(const std::vector<float>& weights) {
   return hash;
 }
 
-template <class Linear>
+template <class Branch>
 void run(const options& chosen) {
   const std::vector<token> text = read_text(chosen.text_file);
   device dev;
   const dataset data(dev, text, chosen.validation_bytes, chosen.seed);
-  const model<Linear> net(dev, chosen);
+  const model<Branch> net(dev, chosen);
 
   std::printf("Device: %s%s\n", runtime::device_name().c_str(),
               runtime::is_gpu && chosen.use_graph ? ", each step one replayed graph" : "");
@@ -132,6 +147,10 @@ void run(const options& chosen) {
   std::printf("Model:  %" PRId64 " weights; window %" PRId64 ", width %" PRId64 ", hidden %" PRId64 ", %" PRId64
               " blocks, batch %" PRId64 "\n",
               net.parameters().elements(), chosen.window, chosen.width, chosen.hidden, chosen.blocks, chosen.batch);
+  std::printf("Blocks: %s", chosen.precision.c_str());
+  if (chosen.experts > 0)
+    std::printf(", %" PRId64 " of %" PRId64 " experts for each token", chosen.top_k, chosen.experts);
+  std::puts("\n");
   std::fflush(stdout);
 
   train(dev, net, data, chosen);
@@ -143,19 +162,39 @@ void run(const options& chosen) {
   }
 }
 
+template <class Linear>
+void run_in_precision(const options& chosen) {
+  if (chosen.experts > 0) {
+    run<expert_branch<Linear>>(chosen);
+  } else {
+    run<dense_branch<Linear>>(chosen);
+  }
+}
+
+template <class Target>
+void run_in_fp8(const options& chosen) {
+  using code = fo::native_e4m3<Target>;
+  if constexpr (fo::is_supported<fo::op::linear, code, fo::block_scaled<1, 128>, Target>) {
+    run_in_precision<linear_fp8<code>>(chosen);
+  } else {
+    fail("--precision fp8 needs a build for one target with FP8 matrix instructions: sm_89 or later, gfx942 or gfx950");
+  }
+}
+
 }  // namespace
 }  // namespace trainer
 
 int main(int argc, char** argv) {
   try {
-    const trainer::options defaults = trainer::runtime::is_gpu ? trainer::options{} : trainer::cpu_defaults();
+    trainer::options defaults = trainer::runtime::is_gpu ? trainer::options{} : trainer::cpu_defaults();
+    if (!trainer::cublas::exists) defaults.cublas = "none";
     const trainer::options chosen = trainer::parse_options({argc, argv}, defaults);
     if (chosen.wants_help) {
       std::printf("usage: trainer TEXT_FILE [flags]\n%s", trainer::flags_help);
     } else if (chosen.precision == "fp8") {
-      trainer::run<trainer::linear_fp8>(chosen);
+      trainer::run_in_fp8<trainer::runtime::target>(chosen);
     } else {
-      trainer::run<trainer::linear_bf16>(chosen);
+      trainer::run_in_precision<trainer::linear_bf16>(chosen);
     }
     return 0;
   } catch (const std::bad_alloc&) {

@@ -15,17 +15,21 @@ inline constexpr const char* flags_help = R"(
                                                               GPU     CPU
   --window N        preceding bytes that the model sees       16      8
   --width N         a multiple of the window                  512     128
-  --hidden N        width inside a block                      1024    128
-  --blocks N        RMSNorm + SwiGLU blocks                   4       2
+  --hidden N        width inside a block or an expert         1024    128
+  --blocks N        RMSNorm + SwiGLU blocks                   4       1
+  --experts N       in each block; 0 for dense blocks         0       0
+  --top-k N         experts that a token goes to              2       2
+  --aux-loss X      weight of the loss that balances them     0.01    0.01
   --batch N         bytes predicted in a step                 2048    256
-  --steps N         length of the run                         1000    1200
+  --steps N         length of the run                         1000    900
   --lr X            highest learning rate                     0.002   0.005
   --warmup N        steps over which the learning rate rises  100     100
   --weight-decay X  AdamW's, on all weights                   0.1     0.1
   --seed N          for weights, batches and the sample       1       1
-  --val-bytes N     most bytes to validate on, 0 for all      0       8192
+  --val-bytes N     most bytes to validate on, 0 for all      0       2048
   --sample N        bytes to write at the end                 400     400
   --precision P     of the blocks' products: bf16 or fp8      bf16    bf16
+  --cublas WHICH    dense bf16 products: none, grads or all   all     none
   --trace DIR       write the initial weights and the first 100 batches and losses to a new folder
   --no-graph        launch every kernel by itself
   --help
@@ -37,6 +41,9 @@ struct options {
   std::int64_t width = 512;
   std::int64_t hidden = 1024;
   std::int64_t blocks = 4;
+  std::int64_t experts = 0;
+  std::int64_t top_k = 2;
+  double aux_loss = 0.01;
   std::int64_t batch = 2048;
   std::int64_t steps = 1000;
   double lr = 2e-3;
@@ -46,6 +53,7 @@ struct options {
   std::int64_t validation_bytes = 0;
   std::int64_t sample_bytes = 400;
   std::string precision = "bf16";
+  std::string cublas = "all";
   std::string trace_folder;
   bool use_graph = true;
   bool wants_help = false;
@@ -57,11 +65,11 @@ inline options cpu_defaults() {
   small.window = 8;
   small.width = 128;
   small.hidden = 128;
-  small.blocks = 2;
+  small.blocks = 1;
   small.batch = 256;
-  small.steps = 1200;
+  small.steps = 900;
   small.lr = 5e-3;
-  small.validation_bytes = 8192;
+  small.validation_bytes = 2048;
   return small;
 }
 
@@ -108,6 +116,9 @@ inline options parse_options(argument_reader arguments, options chosen) {
     else if (word == "--width")        chosen.width = arguments.integer(1, 16384);
     else if (word == "--hidden")       chosen.hidden = arguments.integer(1, 65536);
     else if (word == "--blocks")       chosen.blocks = arguments.integer(1, 128);
+    else if (word == "--experts")      chosen.experts = arguments.integer(0, 2048);
+    else if (word == "--top-k")        chosen.top_k = arguments.integer(1, 64);
+    else if (word == "--aux-loss")     chosen.aux_loss = arguments.real(0, 1000);
     else if (word == "--batch")        chosen.batch = arguments.integer(1, 1'048'576);
     else if (word == "--steps")        chosen.steps = arguments.integer(1, most_steps);
     else if (word == "--lr")           chosen.lr = arguments.real(0, 1000);
@@ -117,6 +128,7 @@ inline options parse_options(argument_reader arguments, options chosen) {
     else if (word == "--val-bytes")    chosen.validation_bytes = arguments.integer(0, INT64_MAX);
     else if (word == "--sample")       chosen.sample_bytes = arguments.integer(0, 1'000'000);
     else if (word == "--precision")    chosen.precision = arguments.value();
+    else if (word == "--cublas")       chosen.cublas = arguments.value();
     else if (word == "--trace")        chosen.trace_folder = arguments.value();
     else if (word == "--no-graph")     chosen.use_graph = false;
     else if (word == "--help" || word == "-h") chosen.wants_help = true;
@@ -129,6 +141,17 @@ inline options parse_options(argument_reader arguments, options chosen) {
   if (chosen.text_file.empty()) fail("name a text file to learn from; --help lists the flags");
   if (chosen.precision != "bf16" && chosen.precision != "fp8") {
     fail("--precision must be bf16 or fp8, not '", chosen.precision, "'");
+  }
+  if (chosen.cublas != "none" && chosen.cublas != "grads" && chosen.cublas != "all") {
+    fail("--cublas must be none, grads or all, not '", chosen.cublas, "'");
+  }
+  if (chosen.experts > 0 && chosen.top_k > chosen.experts) {
+    fail("--top-k (", chosen.top_k, ") must be at most --experts (", chosen.experts, ")");
+  }
+  if (chosen.experts > 1 && chosen.precision == "fp8" && (chosen.width % 128 != 0 || chosen.hidden % 64 != 0)) {
+    fail(
+        "with experts in FP8, --width must be a multiple of 128 and --hidden of 64, so that no scale spans two "
+        "experts");
   }
   if (chosen.width % chosen.window != 0) {
     fail("--width (", chosen.width, ") must be a multiple of --window (", chosen.window, ")");

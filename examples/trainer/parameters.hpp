@@ -1,6 +1,7 @@
 // The model's weights and their gradients.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -26,6 +27,10 @@ class parameter_set {
     index_t n = elements_;
     for (float& value : values) value = bound * ((2 * random_.fraction(n++)) - 1);
     return add(rows, cols, values);
+  }
+
+  parameter add_linear(index_t outputs, index_t inputs) {
+    return add_random(outputs, inputs, 1 / std::sqrt(static_cast<float>(inputs)));
   }
 
   parameter add_ones(index_t size) { return add(1, size, std::vector<float>(static_cast<std::size_t>(size), 1)); }

@@ -19,6 +19,15 @@ namespace trainer::runtime {
 using owner = std::shared_ptr<void>;
 using work = std::function<void()>;
 
+/// It decides whether there are FP8 matrix instructions, and which form of FP8 they take.
+#ifdef FUSEDOPS_HOST
+using target = fo::arch::host<fo::arch::gfx950>;  // its large instructions are the fastest to emulate
+#elif defined(TRAINER_HIP_TARGET)  // HIP does not tell host code what it is compiled for
+using target = fo::arch::TRAINER_HIP_TARGET;
+#else
+using target = fo::arch::native;
+#endif
+
 #ifdef FUSEDOPS_HOST
 
 inline constexpr bool is_gpu = false;

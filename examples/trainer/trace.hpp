@@ -25,9 +25,11 @@ class trace {
     append("weights.f32", initial_weights);
   }
 
-  void add_step(const device& dev, const batch& rows, fo::vector_view<float> loss) const {
+  void add_step(const device& dev, const batch& rows, const std::vector<fo::matrix_view<std::int32_t>>& choices,
+                fo::vector_view<float> loss) const {
     append("contexts.u8", dev.download(flat(rows.contexts)));
     append("labels.u8", dev.download(rows.labels));
+    for (const auto& of_block : choices) append("experts.i32", dev.download(flat(of_block)));
     append("losses.f32", dev.download(loss));
   }
 
@@ -44,6 +46,9 @@ class trace {
     field("width", chosen.width);
     field("hidden", chosen.hidden);
     field("blocks", chosen.blocks);
+    field("experts", chosen.experts);
+    field("top_k", chosen.top_k);
+    field("aux_loss", chosen.aux_loss);
     field("batch", chosen.batch);
     field("steps", chosen.steps);
     field("lr", chosen.lr);

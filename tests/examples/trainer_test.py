@@ -6,6 +6,7 @@ usage: trainer_test.py TRAINER [unittest's arguments]
 import os
 import random
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -94,6 +95,15 @@ class Training(InFolder):
         self.assertEqual(checksum(self.train("--trace trace")), first)
         self.assertNotEqual(checksum(self.train("--seed 2")), first)
 
+    def test_cublas_gives_the_same_losses_or_is_refused(self) -> None:
+        ours = best_loss(self.train("--cublas none"))
+        for which in ("grads", "all"):
+            result = self.execute(TRAINER, "text.txt", *TINY.split(), "--cublas", which)
+            if result.returncode == 0:
+                self.assertAlmostEqual(best_loss(result.stdout), ours, delta=0.01)
+            else:
+                self.assertIn("this build has no cuBLAS", result.stderr)
+
     def test_the_shortest_text_holds_the_largest_window(self) -> None:
         self.write("text.txt", (bytes(range(256)) * 4)[:SHORTEST_TEXT])
         self.train("--window 256 --width 256 --steps 2 --sample 2")
@@ -127,16 +137,36 @@ class Fp8(InFolder):
         self.assertAlmostEqual(best_loss(fp8), best_loss(bf16), delta=0.03)
         self.assertNotEqual(checksum(fp8), checksum(bf16))
 
-    def test_says_who_multiplies(self) -> None:
-        output = self.train("--width 128 --hidden 128 --batch 128 --steps 1")
-        is_hopper = re.search(r"Device: .*H[12]00", output)
-        self.assertIn("FP8, multiplied by cuBLASLt" if is_hopper else "Blocks: FP8, ", output)
-        self.assertIn("FP8, dequantized to bf16 for 12 of 12 products", self.train("--batch 7 --hidden 9 --steps 1"))
-
     def test_the_seed_alone_decides_the_bits(self) -> None:
         first = checksum(self.train())
         self.assertEqual(checksum(self.train()), first)
         self.assertEqual(checksum(self.train("--no-graph")), first)
+
+
+class Experts(InFolder):
+    FP8 = "--precision fp8 --width 128 --hidden 64 --lr 0.005"
+
+    def train(self, flags: str = "") -> str:
+        return super().train(f"--experts 3 --blocks 1 {flags}")
+
+    def test_learns_a_sentence_and_writes_it(self) -> None:
+        for flags in ("--steps 100", f"--steps 40 {self.FP8}"):
+            with self.subTest(flags=flags):
+                output = self.train(f"{flags} --sample 70")
+                self.assertLess(best_loss(output), 0.3)
+                self.assertIn("brown fox jumps", output.partition("Sample:")[2])
+
+    def test_the_auxiliary_loss_spreads_the_tokens(self) -> None:
+        def imbalance(aux_loss: float) -> float:
+            output = self.train(f"--experts 8 --top-k 1 --batch 128 --steps 20 --aux-loss {aux_loss}")
+            return statistics.mean(map(float, re.findall(r"busiest expert (\S+)x", output)[-10:]))
+
+        self.assertLess(imbalance(1) + 0.3, imbalance(0))
+
+    def test_the_seed_alone_decides_the_bits(self) -> None:
+        for flags in ("--blocks 2", self.FP8):
+            with self.subTest(flags=flags):
+                self.assertEqual(checksum(self.train(flags)), checksum(self.train(f"{flags} --no-graph")))
 
 
 class BadInput(InFolder):
@@ -175,6 +205,10 @@ class BadInput(InFolder):
             "--lr nan": "--lr must be a number",
             "--width 30": "--width (30) must be a multiple of --window (4)",
             "--precision fp4": "--precision must be bf16 or fp8, not 'fp4'",
+            "--experts -1": "--experts must be a whole number from 0 to 2048",
+            "--experts 2 --top-k 3": "--top-k (3) must be at most --experts (2)",
+            "--experts 2 --precision fp8": "--width must be a multiple of 128 and --hidden of 64",
+            "--cublas some": "--cublas must be none, grads or all, not 'some'",
             "--colour": "unknown flag --colour",
             "other.txt": "only one text file",
         }.items():

@@ -1,0 +1,65 @@
+// What a block adds to the stream: y = down(swiglu(up(x))). expert_branch.hpp has the same members.
+#pragma once
+
+#include <fusedops/ops/activation/swiglu.hpp>
+
+#include "options.hpp"
+#include "parameters.hpp"
+
+namespace trainer {
+
+/// One object serves all blocks, and holds what their backward passes share.
+template <class Linear>
+class dense_branch {
+  using operand = typename Linear::operand;
+  using weight = typename Linear::weight;
+
+ public:
+  static constexpr bool has_experts = false;
+
+  /// The form in which the norms write x and dy.
+  using norm_result = typename Linear::norm_result;
+
+  /// A block's weights, and the activations that its backward pass needs.
+  struct layer {
+    weight up;    ///< [2 * hidden, width]; the first half makes the gate
+    weight down;  ///< [width, hidden]
+    fo::matrix_view<bf16> gate_and_up;
+    operand hidden;
+  };
+
+  dense_branch(device& dev, const options& sizes)
+      : dev_(&dev),
+        linear_(dev, sizes),
+        d_hidden_(dev.zeros<bf16>(sizes.batch, sizes.hidden)),
+        d_gate_and_up_(operand::make(dev, sizes.batch, 2 * sizes.hidden)) {}
+
+  layer make_layer(parameter_set& parameters, const options& sizes) {
+    return {weight::make(*dev_, parameters.add_linear(2 * sizes.hidden, sizes.width)),
+            weight::make(*dev_, parameters.add_linear(sizes.width, sizes.hidden)),
+            dev_->zeros<bf16>(sizes.batch, 2 * sizes.hidden), operand::make(*dev_, sizes.batch, sizes.hidden)};
+  }
+
+  /// Takes any number of rows up to the batch size.
+  void forward(const layer& own, const norm_result& x, fo::matrix_view<bf16> y) const {
+    const fo::matrix_view<bf16> gate_and_up = first_rows(own.gate_and_up, y.rows);
+    const operand hidden = own.hidden.first_rows(y.rows);
+    linear_.forward(x, own.up, gate_and_up);
+    check(fo::swiglu(dev_->ctx(), gate_and_up, hidden.view()));
+    linear_.forward(hidden, own.down, y);
+  }
+
+  void backward(const layer& own, const norm_result& dy, const norm_result& x, fo::matrix_view<bf16> dx) const {
+    linear_.backward(dy, own.hidden, own.down, d_hidden_);
+    check(fo::swiglu_backward(dev_->ctx(), d_hidden_, own.gate_and_up, d_gate_and_up_.view()));
+    linear_.backward(d_gate_and_up_, x, own.up, dx);
+  }
+
+ private:
+  device* dev_;
+  Linear linear_;
+  fo::matrix_view<bf16> d_hidden_;
+  operand d_gate_and_up_;
+};
+
+}  // namespace trainer
