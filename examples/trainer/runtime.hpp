@@ -21,7 +21,8 @@ using work = std::function<void()>;
 
 /// It decides whether there are FP8 matrix instructions, and which form of FP8 they take.
 #ifdef FUSEDOPS_HOST
-using target = fo::arch::host<fo::arch::gfx950>;  // its large instructions are the fastest to emulate
+// The large instructions of this one are the fastest to emulate.
+using target = fo::arch::host<fo::arch::gfx950>;
 #elif defined(TRAINER_HIP_TARGET)  // HIP does not tell host code what it is compiled for
 using target = fo::arch::TRAINER_HIP_TARGET;
 #else
