@@ -9,15 +9,16 @@ namespace {
 constexpr const char* loss_op = "linear_cross_entropy";
 constexpr const char* both_op = "linear_cross_entropy_with_grad";
 
-// Each wave size has one dtype, so that these share six products.
+// Each wave size has one dtype, so that the forms share six products.
 using all_in_bf16 = linear_loss_form<bf16, std::int64_t, bf16, bf16>;
+using only_loss = linear_loss_form<bf16, std::int64_t, void, void>;
+using bf16_problem = form_on_target<all_in_bf16, target_32>;
+
+#if !defined(FUSEDOPS_TEST_FEWER_KERNELS)
 using f16_to_float = linear_loss_form<f16, std::int32_t, float, float>;
 using only_dx = linear_loss_form<bf16, std::int64_t, bf16, void>;
 using only_dweight = linear_loss_form<f16, std::int32_t, void, f16>;
-using only_loss = linear_loss_form<bf16, std::int64_t, void, void>;
-
-using bf16_problem = form_on_target<all_in_bf16, target_32>;
-using f16_problem = form_on_target<f16_to_float, target_64>;
+#endif
 
 linear_loss_setup in_chunks(index_t vocabulary, index_t chunk_rows, fo::reduction reduction = fo::reduction::mean) {
   linear_loss_setup setup{vocabulary};
@@ -29,13 +30,15 @@ linear_loss_setup in_chunks(index_t vocabulary, index_t chunk_rows, fo::reductio
 /// Calls `test(linear_loss_problem&)` with both gradients, in each dtype.
 template <class Test>
 void in_both_dtypes(const problem_spec& spec, const linear_loss_setup& setup, Test test) {
-  bf16_problem first(spec, setup);
-  f16_problem second(spec, setup);
-  for (linear_loss_problem* made : std::initializer_list<linear_loss_problem*>{&first, &second}) {
-    INFO(spec.description(), text(", %ld classes, %s", setup.vocabulary, made == &first ? "bf16" : "f16"));
-    made->draw_inputs();
-    test(*made);
-  }
+  const auto run = [&](linear_loss_problem&& made, const char* name) {
+    INFO(spec.description(), text(", %ld classes, %s", setup.vocabulary, name));
+    made.draw_inputs();
+    test(made);
+  };
+  run(bf16_problem(spec, setup), "bf16");
+#if !defined(FUSEDOPS_TEST_FEWER_KERNELS)
+  run(form_on_target<f16_to_float, target_64>(spec, setup), "f16");
+#endif
 }
 
 void check_both_dtypes(const problem_spec& spec, const linear_loss_setup& setup) {
@@ -55,9 +58,11 @@ std::size_t bytes_for(index_t rows, index_t width, index_t vocabulary, DWeight d
 variant_list variants_under_test() {
   return variant_list()
       .add<all_in_bf16>(both_op, "bf16", targets<target_32>{})
+#if !defined(FUSEDOPS_TEST_FEWER_KERNELS)
       .add<f16_to_float>(both_op, "f16 to float", targets<target_64>{})
       .add<only_dx>(both_op, "only dx", targets<target_32>{})
       .add<only_dweight>(both_op, "only dweight", targets<target_64>{})
+#endif
       .add<only_loss>(loss_op, "bf16", targets<target_32>{});
 }
 
