@@ -51,7 +51,8 @@ class tensor {
 
   template <class T>
   [[nodiscard]] T* data() const {
-    if (view.data != nullptr && dtype_of<std::remove_const_t<T>> != type) throw std::logic_error(name + " is viewed as another dtype");
+    if (view.data != nullptr && dtype_of<std::remove_const_t<T>> != type)
+      throw std::logic_error(name + " is viewed as another dtype");
     return reinterpret_cast<T*>(view.data);
   }
   template <class T>

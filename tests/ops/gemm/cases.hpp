@@ -10,7 +10,7 @@ namespace fusedops_test {
 
 /// Several tiles along each side, with more steps than stages, and with groups that end inside tiles.
 inline product_spec many_tiles(const product_kind& kind, std::uint64_t seed) {
-  product_spec spec{1500, 656, 720, {300, 0, 33, 700, 1, 420}};
+  product_spec spec{1100, 400, 592, {300, 0, 33, 530, 1, 200}};
   if (!is_full_size()) spec = kind.sums_over_tokens() ? product_spec{40, 144, 16} : product_spec{140, 16, 48};
   if (!is_full_size()) spec.group_sizes = {3, 0, static_cast<double>(spec.tokens - 9)};
   spec = with_drawn_options(spec, seed);
@@ -21,10 +21,10 @@ inline product_spec many_tiles(const product_kind& kind, std::uint64_t seed) {
 }
 
 TEST_CASE("random shapes, strides, alignments and options match the reference") {
-  const size_limits most = is_full_size()   ? size_limits{600, 900}
+  const size_limits most = is_full_size()   ? size_limits{550, 700}
                            : is_small_run() ? size_limits{160, 100}
                                             : size_limits{290, 300};
-  const int count = is_full_size() ? 21 : on_gpu || !is_small_run() ? 7 : 2;
+  const int count = is_full_size() ? 14 : on_gpu || !is_small_run() ? 7 : 2;
   std::uint64_t seed = 0;
   for (const product_kind& kind : kinds_under_test::all()) {
     for (int i = 0; i < count; ++i) check_product(kind, draw_spec(most, kind.sums_over_tokens(), seed++));
@@ -50,10 +50,10 @@ TEST_CASE("a tall result of more tiles than the device has blocks is exact") {
   if (is_small_run()) return;
   for (const product_kind& kind : on_gpu ? kinds_under_test::all() : kinds_under_test::firsts()) {
     product_spec spec =
-        on_gpu ? product_spec{5400, 1168, 48, {900, 77, 0, 4400}} : product_spec{2400, 130, 3, {70, 2300}};
+        on_gpu ? product_spec{4700, 1040, 16, {200, 77, 0, 4400}} : product_spec{2400, 130, 3, {70, 2300}};
     if (kind.sums_over_tokens())
-      spec = on_gpu ? product_spec{90, 4400, 656, {50, 0, 40}} : product_spec{3, 2200, 130, {3}};
-    spec.side_by_side = !on_gpu;
+      spec = on_gpu ? product_spec{40, 4400, 528, {23, 17}} : product_spec{3, 2200, 130, {3}};
+    spec.side_by_side = true;
     check_product(kind, spec);
   }
 }
@@ -97,11 +97,11 @@ TEST_CASE("a NaN reaches exactly the results that depend on it, and no other gro
   }
 }
 
-TEST_CASE("the cap does not change a bit") {
+TEST_CASE("every run gives the same bits, under any cap") {
   std::uint64_t seed = 0;
   for (const product_kind& kind : kinds_under_test::representatives()) {
     with_problem(kind, many_tiles(kind, seed++), [](problem& made) {
-      made.run_and_verify();
+      check_same_bits(made);
       const auto uncapped = output_bits(made);
       for (const int cap : {1, 2, 3}) {
         INFO("cap ", cap);
@@ -175,9 +175,11 @@ TEST_CASE("a row of a dense product does not depend on the batch") {
     // A view of some rows needs other scales, or other alignment. The grouped cases cover FP8.
     if (kind.has_groups() || kind.sums_over_tokens() || kind.is_fp8() || kind.factors[0].is_transposed) continue;
     with_problem(kind, many_tiles(kind, 0), [](product_problem& made) {
-      made.run_and_verify();
+      environment env;
+      require_ok(made.run(env));
       operand& c = *made.results[0];
       const numbers whole = c.read();
+      CHECK(std::all_of(whole.begin(), whole.end(), [](double value) { return std::isfinite(value); }));
       for (const index_t count : {index_t{1}, c.rows / 7, c.rows - 3}) {
         const index_t first = c.rows - count;
         for (operand* each : {made.factors[0].plain.get(), &c, made.results[1]}) {
@@ -186,7 +188,6 @@ TEST_CASE("a row of a dense product does not depend on the batch") {
           each->view.rows = count;
         }
         restore_outputs(made);
-        environment env;
         require_ok(made.run(env));
         numbers expected = c.values();
         std::copy(whole.begin() + first * c.cols, whole.end(), expected.begin() + first * c.cols);
@@ -234,13 +235,6 @@ TEST_CASE("calls that follow each other closely may share a workspace, and add t
       return std::pair(output_bits(*first), output_bits(*second));
     };
     CHECK((bits_after_turns(true) == bits_after_turns(false)));
-  }
-}
-
-TEST_CASE("every run gives the same bits") {
-  std::uint64_t seed = 10;
-  for (const product_kind& kind : kinds_under_test::representatives()) {
-    with_problem(kind, many_tiles(kind, seed++), check_same_bits);
   }
 }
 

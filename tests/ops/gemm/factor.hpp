@@ -90,22 +90,41 @@ class factor {
     return made;
   }
 
-  /// A scale that no element has stays NaN.
+  /// Calls `visit(first, end, scale)` for runs of elements that share a scale in every mode.
+  template <class Visit>
+  static void for_each_run(const quantized_tensor& q, Visit visit) {
+    for (index_t row = 0; row < q.shape.rows; ++row) {
+      const index_t start = row * q.shape.cols;
+      for (index_t col = 0; col < q.shape.cols; col += 128) {
+        visit(start + col, start + std::min(col + 128, q.shape.cols), q.grid.index_of_element(row, col));
+      }
+    }
+  }
+
+  /// A scale that no element has stays NaN. Values are within 8, and a search for each one's code would be slow.
   void assign_codes(const numbers& stored, random_source& random) const {
     const format_table& table = table_of(codes->how.element);
+    std::uint8_t of_64ths[1025];
+    for (int i = 0; i <= 1024; ++i) of_64ths[i] = table.nearest(static_cast<float>(i - 512) / 64);
     quantized_values drawn{std::vector<std::uint8_t>(stored.size()), numbers(codes->grid.count(), NAN)};
-    for (index_t i = 0; i < size(); ++i) {
-      drawn.codes[i] = table.nearest(static_cast<float>(stored[i]));
-      double& scale = drawn.scales[codes->grid.index_of_element(i / codes->shape.cols, i % codes->shape.cols)];
-      if (!std::isnan(scale)) continue;
+    for_each_run(*codes, [&](index_t first, index_t end, index_t scale) {
+      for (index_t i = first; i < end; ++i) {
+        drawn.codes[i] = std::isnan(stored[i]) ? table.nearest(NAN) : of_64ths[static_cast<int>(stored[i] * 64 + 512)];
+      }
       const double exponent = random.between(-2, 1);
-      scale = std::exp2(is_exact_ ? std::floor(exponent) : exponent);
-    }
+      drawn.scales[scale] = std::exp2(is_exact_ ? std::floor(exponent) : exponent);
+    });
     codes->assign(drawn);
   }
 
   static lines dequantized(const quantized_tensor& q) {
-    return {reference::dequantize(q.how, q.shape, q.read()), q.shape.cols};
+    double of_code[256];
+    for (int code = 0; code < 256; ++code) of_code[code] = table_of(q.how.element).value(code);
+    numbers values = q.data.values();
+    for_each_run(q, [&](index_t first, index_t end, index_t scale) {
+      for (index_t i = first; i < end; ++i) values[i] = of_code[static_cast<int>(values[i])] * q.scales[scale];
+    });
+    return {std::move(values), q.shape.cols};
   }
 
   [[nodiscard]] lines stored_rows() const {

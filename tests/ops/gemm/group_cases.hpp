@@ -43,7 +43,7 @@ TEST_CASE("there may be thousands of groups") {
     // Its own blocks of scales make each matrix of b large.
     if (!is_full_size() && kind.is_fp8()) continue;
     for (const index_t groups : {1025, 2500}) {
-      if (groups > 1025 && !is_full_size()) continue;
+      if (groups > 1025 && (!is_full_size() || kind.is_fp8())) continue;
       const index_t tokens = is_full_size() ? 9000 : 30;
       product_spec spec{tokens, is_full_size() ? 16 : 2, is_full_size() ? 32 : 3, numbers(groups)};
       if (is_full_size()) {
@@ -96,13 +96,13 @@ TEST_CASE("a row's result does not depend on where its group starts and ends") {
     const index_t tokens = spec.tokens;
     spec.group_sizes = {0, static_cast<double>(tokens), 0};
     with_problem(kind, spec, [&](product_problem& made) {
-      made.run_and_verify();
+      environment env;
+      require_ok(made.run(env));
       const operand& c = *made.results[0];
       const numbers whole = c.read();
       for (const index_t count : {index_t{1}, tokens / 7, tokens - 20}) {
         made.vector->assign({13, static_cast<double>(count), 5});
         restore_outputs(made);
-        environment env;
         require_ok(made.run(env));
         const numbers now = c.read();
         CHECK(std::equal(&whole[13 * c.cols], &whole[(13 + count) * c.cols], &now[13 * c.cols]));

@@ -21,22 +21,26 @@ enum class adder : std::uint8_t {
   narrow,  ///< a GPU's for FP8: 13 bits, within each 128 terms
 };
 
+/// In eight parts, which the compiler turns into vectors. A GPU's cases spend most of their time here.
+template <class Term>
+double sum_of(index_t count, Term term) {
+  double p0 = 0, p1 = 0, p2 = 0, p3 = 0, p4 = 0, p5 = 0, p6 = 0, p7 = 0;
+  index_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    p0 += term(i), p1 += term(i + 1), p2 += term(i + 2), p3 += term(i + 3);
+    p4 += term(i + 4), p5 += term(i + 5), p6 += term(i + 6), p7 += term(i + 7);
+  }
+  for (; i < count; ++i) p0 += term(i);
+  return p0 + p1 + p2 + p3 + p4 + p5 + p6 + p7;
+}
+
 /// No partial sum exceeds the sum of the terms' magnitudes, and each addition loses at most its last place. The
 /// constants are for the scales, and for the sums that instructions pass on to one another.
 inline bounded dot(const double* a, const double* b, index_t count, adder kind) {
-  double sum = 0;
-  double magnitude = 0;
-  index_t i = 0;
-  for (; i + 4 <= count; i += 4) {  // a GPU's cases spend most of their time waiting for these two additions
-    const double t0 = a[i] * b[i], t1 = a[i + 1] * b[i + 1], t2 = a[i + 2] * b[i + 2], t3 = a[i + 3] * b[i + 3];
-    sum += (t0 + t1) + (t2 + t3);
-    magnitude += (std::fabs(t0) + std::fabs(t1)) + (std::fabs(t2) + std::fabs(t3));
-  }
-  for (; i < count; ++i) {
-    sum += a[i] * b[i];
-    magnitude += std::fabs(a[i] * b[i]);
-  }
+  const double sum = sum_of(count, [=](index_t i) __attribute__((always_inline)) { return a[i] * b[i]; });
   if (kind == adder::exact) return sum;
+  const double magnitude =
+      sum_of(count, [=](index_t i) __attribute__((always_inline)) { return std::fabs(a[i] * b[i]); });
   const auto terms = static_cast<double>(count);
   const double narrow_loss = kind == adder::narrow ? (std::fmin(terms, 128) + 4) * 0x1p-13 : 0;
   return {sum, (2 * roundoff * (terms + 8) + narrow_loss) * magnitude};
