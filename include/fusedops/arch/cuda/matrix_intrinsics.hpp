@@ -10,6 +10,9 @@ namespace FUSEDOPS_DETAIL {
 template <class Arch, class T>
 inline constexpr bool multiplies = FUSEDOPS_CUDA_ARCH == 0 || FUSEDOPS_CUDA_ARCH >= (is_fp8<T> ? 890 : 800);
 
+/// Here FP8 `mma.sync` is conversions and an f16 product, and a fragment that is used again stays in twice the registers.
+inline constexpr bool widens_fp8 = FUSEDOPS_CUDA_ARCH >= 900 && FUSEDOPS_CUDA_ARCH < 1200;
+
 #define FUSEDOPS_MMA(shape, types, ...)                                      \
   asm("mma.sync.aligned." shape ".row.col.f32." types                        \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \

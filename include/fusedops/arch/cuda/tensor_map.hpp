@@ -1,8 +1,11 @@
 // Describes matrices to Hopper's copy engine (TMA), so that a box of rows can end at any row.
 //
 // The engine clips a box only at the ends of the map, but a group ends anywhere. So the map has the rows twice: a
-// window as high as a box, and the row just after that window. A box that starts partway down the window is clipped
-// at its bottom, wherever the window lies. Clipped elements are read as zero, and not written.
+// window, and the row just after that window. A box that starts near the window's bottom is clipped there, wherever the
+// window lies. Clipped elements are read as zero, and not written.
+//
+// That adds a window's height to every address. The map's own address cannot be lowered to make up for it, because the
+// engine faults unless that is mapped. One more axis takes it off again, by wrapping around 2^64.
 #pragma once
 
 #include "runtime.hpp"
@@ -23,6 +26,8 @@ struct mapped_matrices {
   index_t count, step;
 };
 
+inline constexpr int map_window_rows = 1 << 30;
+
 /// The coordinates of a box. `col` is a multiple of 16 bytes.
 struct box_position {
   int col, window_row, window_end, matrix;
@@ -32,13 +37,13 @@ struct box_position {
 template <int BoxRows>
 FUSEDOPS_DEVICE box_position box_at(int matrix, int row, int end, int col) {
   const int rows = clamped(end - row, 0, BoxRows);
-  return {col, BoxRows - rows, row + rows, matrix};
+  return {col, map_window_rows - rows, row + rows, matrix};
 }
 
 /// For boxes of `box_rows` by 128 bytes, which are swizzled in shared memory. False if the engine cannot take them.
 inline bool encode_tensor_map(tensor_map& map, const mapped_matrices& matrices, int box_rows) {
   // cuTensorMapEncodeTiled and its enumerations, spelled out so that neither cuda.h nor libcuda is needed.
-  using encoder = int (*)(tensor_map*, int, std::uint32_t, std::uintptr_t, const std::uint64_t*, const std::uint64_t*,
+  using encoder = int (*)(tensor_map*, int, std::uint32_t, const void*, const std::uint64_t*, const std::uint64_t*,
                           const std::uint32_t*, const std::uint32_t*, int, int, int, int);
   constexpr int as_bytes = 0;
   constexpr int as_halves = 1;
@@ -58,16 +63,17 @@ inline bool encode_tensor_map(tensor_map& map, const mapped_matrices& matrices, 
   const auto bytes = [&](index_t elements) { return static_cast<std::uint64_t>(elements * matrices.element_bytes); };
   const auto count = [](index_t value) { return static_cast<std::uint64_t>(value); };
   const std::uint64_t row_bytes = bytes(matrices.stride);
-  const std::uint64_t window_bytes = row_bytes * count(box_rows);
-  if (encode == nullptr || matrices.stride < matrices.cols || window_bytes >= address_of(matrices.data)) return false;
-  const std::uint64_t sizes[] = {count(matrices.cols), count(box_rows), count(matrices.rows + 1),
-                                 count(matrices.count)};
-  const std::uint64_t steps[] = {row_bytes, row_bytes, matrices.count > 1 ? bytes(matrices.step) : row_bytes};
+  constexpr std::uint64_t step_limit = std::uint64_t{1} << 40;
+  if (encode == nullptr || matrices.stride < matrices.cols || row_bytes >= step_limit) return false;
+  const std::uint64_t sizes[] = {count(matrices.cols), map_window_rows, count(matrices.rows + 1), count(matrices.count),
+                                 map_window_rows + 1};
+  const std::uint64_t steps[] = {row_bytes, row_bytes, matrices.count > 1 ? bytes(matrices.step) : row_bytes,
+                                 step_limit - row_bytes};
   const std::uint32_t box[] = {static_cast<std::uint32_t>(128 / matrices.element_bytes),
-                               static_cast<std::uint32_t>(box_rows), 1, 1};
-  const std::uint32_t every_element[] = {1, 1, 1, 1};
+                               static_cast<std::uint32_t>(box_rows), 1, 1, 1};
+  const std::uint32_t every_element[] = {1, 1, 1, 1, 1};
   const int type = matrices.element_bytes == 4 ? as_floats : (matrices.element_bytes == 2 ? as_halves : as_bytes);
-  return encode(&map, type, 4, address_of(matrices.data) - window_bytes, sizes, steps, box, every_element, 0,
+  return encode(&map, type, 5, matrices.data, sizes, steps, box, every_element, 0,
                 swizzle_128_bytes, fetch_256_bytes, 0) == 0;
 }
 

@@ -21,6 +21,8 @@ namespace FUSEDOPS_DETAIL {
 template <class Arch, class T>
 inline constexpr bool multiplies = FUSEDOPS_MFMA_GENERATION >= (is_fp8<T> ? 94 : 90);
 
+inline constexpr bool widens_fp8 = false;
+
 struct mfma_unit {
   template <class T>
   static constexpr int words_of = FUSEDOPS_MFMA_GENERATION == 95 && !is_fp8<T> ? 4 : 2;

@@ -12,6 +12,7 @@ namespace FUSEDOPS_DETAIL {
 
 template <class Arch, class T>
 inline constexpr bool multiplies = true;
+inline constexpr bool widens_fp8 = false;
 
 /// Puts the elements of `count` words `step` floats apart.
 template <class T>

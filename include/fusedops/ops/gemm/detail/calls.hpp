@@ -42,9 +42,9 @@ constexpr bool require_product() {
   static_assert(!are_supported || !match || are_readable,
                 "fusedops: an FP8 product must sum along the rows of both tensors in memory. Quantize into "
                 "both(q, transposed(qt)) and pass that, or pass the transposed copy as transposed(qt)");
-  constexpr bool is_writable = are_floating<Out, Bias>;
+  constexpr bool is_writable = are_floating<Out, Bias> && !std::is_const_v<Out>;
   static_assert(!are_supported || !match || !are_readable || is_writable,
-                "fusedops: a product's output must be a matrix of the dtype float, f16 or bf16, or `activated` of one, "
+                "fusedops: a product's output must be a non-const matrix of the dtype float, f16 or bf16, or `activated` of one, "
                 "and its bias a vector of such a dtype");
   return are_supported && match && are_readable && is_writable;
 }
@@ -102,7 +102,6 @@ class product_call {
   using product_type = product<typename A::kernel_type, typename B::kernel_type, scaling, epilogue_type>;
 
   void declare_operands(call_checks& op) const {
-    static_assert(!std::is_const_v<Out>, "fusedops: an output must be a view of non-const elements");
     a_.declare(op);
     b_.declare(op);
     operand_access::indexes(op, output_name_, output_.y);

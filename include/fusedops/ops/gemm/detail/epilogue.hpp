@@ -20,8 +20,8 @@ struct strip_layout {
   static constexpr int row_bytes = cols * bytes_of<T>;
 
   FUSEDOPS_DEVICE static int offset(int row, int col) {
-    const int box = row / box_rows * (cols / box_cols) + col / box_cols;
-    return box * box_bytes + row % box_rows * 128 + (col % box_cols * bytes_of<T> ^ row % 8 * 16);
+    const int byte = col * bytes_of<T>;
+    return (row & -box_rows) * row_bytes + (byte >> 7) * box_bytes + (row & 31) * 128 + ((byte & 127) ^ (row & 7) * 16);
   }
 };
 using float_strip = strip_layout<float>;

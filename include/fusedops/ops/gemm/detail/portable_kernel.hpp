@@ -158,10 +158,12 @@ struct portable_product_kernel {
       return tile_type::template load<a_staged, true>(place, own.row_half(), down);
     };
     typename tile_type::fragment cols[wave_tiles];
-    FUSEDOPS_UNROLL
-    for (int across = 0; across < wave_tiles; ++across) {
+    const auto load_cols = [&](int across) {
       cols[across] = tile_type::template load<b_staged, false>(place + staged_factor_bytes, own.col_half(), across);
-    }
+    };
+    constexpr bool keeps_cols = !(Product::is_narrow && widens_fp8);
+    FUSEDOPS_UNROLL
+    for (int across = 0; keeps_cols && across < wave_tiles; ++across) load_cols(across);
     auto next_rows = load_rows(0);
     FUSEDOPS_UNROLL
     for (int down = 0; down < wave_tiles; ++down) {
@@ -170,6 +172,7 @@ struct portable_product_kernel {
       if (down + 1 < wave_tiles) next_rows = load_rows(down + 1);
       FUSEDOPS_UNROLL
       for (int across = 0; across < wave_tiles; ++across) {
+        if constexpr (!keeps_cols) load_cols(across);
         if constexpr (Product::is_narrow) {
           float partial[sums_per_lane] = {};
           tile_type::template multiply<a_type, b_type>(own_rows, cols[across], partial);

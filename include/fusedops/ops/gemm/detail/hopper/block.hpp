@@ -59,6 +59,11 @@ struct hopper_block {
   FUSEDOPS_DEVICE phase_barrier tile_drawn() const { return {base + 136}; }
   FUSEDOPS_DEVICE int drawn_tile() const { return base + 160; }
 
+  // The numbers of barriers for `sync_some`.
+  static constexpr int both_groups_barrier = 1;
+  FUSEDOPS_DEVICE static int strip_barrier(int group) { return 2 + group; }
+  FUSEDOPS_DEVICE static int turn_barrier(int group) { return 4 + group; }
+
   /// A tile reaches the multiplying warps with its first stage.
   FUSEDOPS_DEVICE product_tile& tile_in(int stage) const { return at_place<product_tile>(base + 256)[stage]; }
 

@@ -33,12 +33,11 @@ struct hopper_product_kernel {
       const int warp = device::shuffle(device::thread_index() / 32, 0);
       if (warp < 4) {
         shrink_registers<40>();
-        if (warp == 0) stage_filler<Product>(block).run();
-        if (warp == 1 && block.rank == 0 && is_elected()) draw_tiles(block, static_cast<int>(index) >> shift);
+        feed(block, warp, static_cast<int>(index) >> shift);
         sync_cluster();  // until here the other block may still signal this one
       } else {
         grow_registers<232>();
-        multiply_and_store(block, warp / 4 - 1);
+        multiply_and_store(block, warp - 4);
         sync_cluster();
       }
     }
@@ -48,22 +47,35 @@ struct hopper_product_kernel {
   FUSEDOPS_DEVICE void initialize(const block_type& block) const {
     prefetch_map(plan.a);
     prefetch_map(plan.b);
-    block.ring().initialize(stage_filler<Product>::arrivals, 4 * block_type::multiplying_groups);
-    block.tile_wanted().initialize(plan.cluster_blocks);
+    block.ring().initialize(Product::has_slice_scales ? 1 + 32 : 1, 4 * block_type::multiplying_groups);
+    block.tile_wanted().initialize(plan.cluster_blocks * (Product::has_slice_scales ? 2 : 1));
     block.tile_drawn().initialize(1);
   }
 
-  FUSEDOPS_DEVICE static void multiply_and_store(const block_type& block, int group) {
-    stage_multiplier<Product> multiplier(block, group);
+  FUSEDOPS_DEVICE void feed(const block_type& block, int warp, int worker) const {
+    if (warp == 0) {
+      if (!is_elected()) return;
+      if (plan.cluster_blocks > 1) return load_panels<2>(block);
+      load_panels<1>(block);
+    } else if (warp == 1) {
+      if (block.rank == 0 && is_elected()) draw_tiles(block, worker);
+    } else if (warp == 2) {
+      if constexpr (Product::has_slice_scales) load_scales(block);
+    }
+  }
+
+  FUSEDOPS_DEVICE static void multiply_and_store(const block_type& block, int warp) {
+    stage_multiplier<Product> multiplier(block, warp / 4);
+    sum_storer<Product> storer(block, warp);
     float sums[stage_multiplier<Product>::sum_count] = {};
     for (;;) {
       const product_tile tile = multiplier.await_tile();
       if (tile.rows == 0) break;
-      const sum_storer<Product> storer(block, group, tile);
-      multiplier.multiply(tile, sums);
-      storer.store(sums);
+      const auto terms = storer.terms_of(tile);  // before the products, which hide these loads
+      multiplier.multiply(tile, sums, storer);
+      storer.store(tile, terms, sums);
     }
-    sum_storer<Product>::finish();
+    storer.finish();
   }
 };
 

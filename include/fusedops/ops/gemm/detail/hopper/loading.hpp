@@ -1,4 +1,4 @@
-// The two roles that feed the Hopper main loop: a thread that draws tiles, and a warp that fills stages.
+// The warps that feed the Hopper main loop: one draws tiles, one loads their factors, and one the factors' scales.
 #pragma once
 
 #include "block.hpp"
@@ -23,100 +23,107 @@ FUSEDOPS_DEVICE void draw_tiles(const hopper_block<Product>& block, int worker) 
   }
 }
 
-template <class Product>
-class stage_filler {
- public:
+/// Calls `fill(tile, steps, ring)` for each tile, and last for the end. Every warp that loads walks the tiles so.
+template <class Product, class Fill>
+FUSEDOPS_DEVICE void for_each_drawn_tile(const hopper_block<Product>& block, Fill fill) {
   using block_type = hopper_block<Product>;
-  static constexpr int arrivals = Product::has_slice_scales ? 1 + 32 : 1;
-
-  FUSEDOPS_DEVICE explicit stage_filler(const block_type& block) : block_(block), ring_(block.ring()) {}
-
-  FUSEDOPS_DEVICE void run() {
-    for (int parity = 0;; parity ^= 1) {
-      block_.tile_drawn().wait(parity);
-      product_tile tile = *at_place<product_tile>(block_.drawn_tile());
-      tile.first_col += block_.rank * block_type::cols;
-      device::sync_wave();
-      fill_stages(tile);
-      if (tile.rows == 0) return;
-    }
+  stage_ring ring = block.ring();
+  for (int parity = 0;; parity ^= 1) {
+    block.tile_drawn().wait(parity);
+    product_tile tile = *at_place<product_tile>(block.drawn_tile());
+    tile.first_col += block.rank * block_type::cols;
+    fill(tile, ceil_div(tile.depth_end - block_type::first_depth(tile), block_type::step_depth), ring);
+    if (tile.rows == 0) return;
   }
+}
 
- private:
-  static constexpr int step_depth = block_type::step_depth;
-
-  /// A tile without depth, and the end, take one stage with nothing in it.
-  FUSEDOPS_DEVICE void fill_stages(const product_tile& tile) {
-    int depth = block_type::first_depth(tile);
-    const int steps = larger(ceil_div(tile.depth_end - depth, step_depth), 1);
-    const int asking_step = larger(steps - block_.plan.steps_of_notice, 0);
-    FUSEDOPS_NO_UNROLL
-    for (int step = 0; step < steps; ++step, depth += step_depth) {
-      if (step == asking_step && is_elected()) block_.tile_wanted().arrive_in_block(0);
-      ring_.await_free();
-      if (is_elected()) {
-        if (step == 0) block_.tile_in(ring_.stage()) = tile;
-        load_panels(tile, depth);
-      }
-      if constexpr (Product::has_slice_scales) {
-        if (tile.has_depth()) load_scales(tile, depth / slice_depth);
-        ring_.filled().arrive_after_copies();
-      }
-      ring_.advance();
-    }
-  }
-
-  template <bool AlongDepth>
-  FUSEDOPS_DEVICE static box_position panel_at(int matrix, int line, int line_end, int depth, int depth_end) {
-    return AlongDepth ? box_at<panel_rows>(matrix, line, line_end, depth)
-                      : box_at<panel_rows>(matrix, depth, depth_end, line);
-  }
-
-  /// The blocks of a pair have the same rows, and each loads every other panel of them for both.
-  FUSEDOPS_DEVICE void load_panels(const product_tile& tile, int depth) const {
-    if (!tile.has_depth()) return ring_.filled().arrive_expecting(0);
+/// One thread. A step must take it far less time than the products take, so all that can be is fixed per tile.
+template <int ClusterBlocks, class Product>
+FUSEDOPS_DEVICE void load_panels(const hopper_block<Product>& block) {
+  using block_type = hopper_block<Product>;
+  for_each_drawn_tile(block, [&](const product_tile& tile, int steps, stage_ring& ring) {
     const int row_panels = ceil_div(tile.rows, panel_rows);
-    ring_.filled().arrive_expecting((row_panels + block_type::multiplying_groups) * panel_bytes);
-    const int matrix = block_.work.b.group_step == 0 ? 0 : tile.group;
-    FUSEDOPS_UNROLL
-    for (int i = 0; i < block_type::multiplying_groups; ++i) {
-      const box_position at = panel_at<block_type::b_along_depth>(matrix, tile.first_col + i * panel_rows,
-                                                                  block_.work.schedule.cols, depth, tile.depth_end);
-      load_box(block_.plan.b, at, block_.col_panel(ring_.stage(), i), ring_.filled());
+    const int matrix = block.work.b.group_step == 0 ? 0 : tile.group;
+    const int asking_step = larger(steps - block.plan.steps_of_notice, 0);
+    if (asking_step == 0) block.tile_wanted().arrive_in_block(0);
+    ring.await_free();
+    block.tile_in(ring.stage()) = tile;
+    if (steps == 0) {  // it still takes a stage, to be seen
+      ring.filled().arrive_expecting(0);
+      ring.advance();
     }
-    FUSEDOPS_NO_UNROLL
-    for (int i = block_.rank; i < row_panels; i += block_.plan.cluster_blocks) {
-      const box_position at = panel_at<block_type::a_along_depth>(0, tile.first_row + i * panel_rows,
-                                                                  tile.first_row + tile.rows, depth, tile.depth_end);
-      if (block_.plan.cluster_blocks > 1) {
-        load_box_for_pair(block_.plan.a, at, block_.row_panel(ring_.stage(), i), ring_.filled());
-      } else {
-        load_box(block_.plan.a, at, block_.row_panel(ring_.stage(), i), ring_.filled());
-      }
-    }
-  }
-
-  /// By single floats, which suits every layout.
-  FUSEDOPS_DEVICE void load_scales(const product_tile& tile, int slice) const {
-    const auto copy = [&](const factor_scales& scales, int line, int place) {
-      async_copy<1>(at_place<float>(place), scales.of(tile.group, line) + slice * scales.slice_step);
+    int depth = block_type::first_depth(tile);
+    const auto panel_at = [&](bool along_depth, int of_matrix, int line, int line_end) {
+      return along_depth ? box_at<panel_rows>(of_matrix, line, line_end, depth)
+                         : box_at<panel_rows>(of_matrix, depth, tile.depth_end, line);
     };
-    const int lane = device::thread_index() % 32;
     FUSEDOPS_NO_UNROLL
-    for (int row = lane; row < tile.rows; row += 32) {
-      copy(block_.work.a.scales, tile.first_row + row,
-           block_.row_scales(ring_.stage()) + 4 * block_type::scale_slot(row));
+    for (int step = 1; step <= steps; ++step, depth += block_type::step_depth) {
+      ring.await_free();
+      ring.filled().arrive_expecting((row_panels + block_type::multiplying_groups) * panel_bytes);
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < block_type::multiplying_groups; ++i) {
+        const box_position at =
+            panel_at(block_type::b_along_depth, matrix, tile.first_col + i * panel_rows, block.work.schedule.cols);
+        load_box(block.plan.b, at, block.col_panel(ring.stage(), i), ring.filled());
+      }
+      // The blocks of a pair have the same rows, and each loads every other panel of them for both.
+      FUSEDOPS_UNROLL
+      for (int first = 0; first < block_type::most_rows / panel_rows; first += ClusterBlocks) {
+        const int i = first + (ClusterBlocks > 1 ? block.rank : 0);
+        if (i >= row_panels) break;
+        const box_position at =
+            panel_at(block_type::a_along_depth, 0, tile.first_row + i * panel_rows, tile.first_row + tile.rows);
+        if constexpr (ClusterBlocks > 1) {
+          load_box_for_pair(block.plan.a, at, block.row_panel(ring.stage(), i), ring.filled());
+        } else {
+          load_box(block.plan.a, at, block.row_panel(ring.stage(), i), ring.filled());
+        }
+      }
+      if (step == asking_step) block.tile_wanted().arrive_in_block(0);
+      ring.advance();
     }
-    constexpr int scaled_cols = Product::scaling == scaling_time::per_slice ? block_type::cols : 1;
-    FUSEDOPS_NO_UNROLL
-    for (int col = lane; col < smaller(scaled_cols, block_.work.schedule.cols - tile.first_col); col += 32) {
-      copy(block_.work.b.scales, tile.first_col + col, block_.col_scales(ring_.stage()) + 4 * col);
-    }
-  }
+  });
+}
 
-  const block_type& block_;
-  stage_ring ring_;
-};
+/// One warp. It copies single floats, which suits every layout. A lane has one line in each 32.
+template <class Product>
+FUSEDOPS_DEVICE void load_scales(const hopper_block<Product>& block) {
+  using block_type = hopper_block<Product>;
+  const int lane = device::thread_index() % 32;
+  for_each_drawn_tile(block, [&](const product_tile& tile, int steps, stage_ring& ring) {
+    const factor_scales& of_rows = block.work.a.scales;
+    const factor_scales& of_cols = block.work.b.scales;
+    constexpr int scaled_cols = Product::scaling == scaling_time::per_slice ? block_type::cols : 1;
+    const int rows = steps == 0 ? 0 : tile.rows;
+    const int cols = steps == 0 ? 0 : smaller(scaled_cols, block.work.schedule.cols - tile.first_col);
+    const int first_slice = tile.depth_begin / slice_depth;
+    const float* row_scale = of_rows.of(0, tile.first_row + lane) + first_slice * of_rows.slice_step;
+    const float* col_scale = of_cols.of(tile.group, tile.first_col + lane) + first_slice * of_cols.slice_step;
+    const int row_phase = (tile.first_row + lane) & ((1 << of_rows.line_shift) - 1);
+    device::sync_wave();
+    if (lane == 0) block.tile_wanted().arrive_in_block(0);
+    FUSEDOPS_NO_UNROLL
+    for (int step = 0; step < larger(steps, 1); ++step) {
+      ring.await_free();
+      const int row_place = block.row_scales(ring.stage()) + 4 * block_type::scale_slot(lane);
+      FUSEDOPS_UNROLL
+      for (int first = 0; first < block_type::most_rows; first += 32) {
+        const float* scale = row_scale + ((row_phase + first) >> of_rows.line_shift) * of_rows.line_step;
+        if (first + lane < rows) async_copy<1>(at_place<float>(row_place + 4 * first), scale);
+      }
+      FUSEDOPS_UNROLL
+      for (int first = 0; first < scaled_cols; first += 32) {
+        const int place = block.col_scales(ring.stage()) + 4 * (first + lane);
+        if (first + lane < cols) async_copy<1>(at_place<float>(place), col_scale + first * of_cols.line_step);
+      }
+      ring.filled().arrive_after_copies();
+      ring.advance();
+      row_scale += of_rows.slice_step;
+      col_scale += of_cols.slice_step;
+    }
+  });
+}
 
 }  // namespace detail
 FUSEDOPS_END_NAMESPACE

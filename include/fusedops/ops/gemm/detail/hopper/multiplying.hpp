@@ -17,14 +17,18 @@ class stage_multiplier {
   static constexpr int sum_count = block_type::most_rows / 2;
 
   FUSEDOPS_DEVICE stage_multiplier(const block_type& block, int group)
-      : block_(block), ring_(block.ring()), group_(group) {}
+      : block_(block), ring_(block.ring()), group_(group) {
+    if (Product::is_narrow && group == 1) end_turn();
+  }
 
   FUSEDOPS_DEVICE product_tile await_tile() const {
     ring_.await_filled();
     return block_.tile_in(ring_.stage());
   }
 
-  FUSEDOPS_DEVICE void multiply(const product_tile& tile, float* sums) {
+  /// `storer` still has some of the tile before, and goes on with that while products run.
+  template <class Storer>
+  FUSEDOPS_DEVICE void multiply(const product_tile& tile, float* sums, Storer& storer) {
     if (Product::is_narrow || !tile.has_depth()) {
       FUSEDOPS_UNROLL
       for (int i = 0; i < sum_count; ++i) sums[i] = 0;
@@ -34,7 +38,7 @@ class stage_multiplier {
     } else if constexpr (Product::is_narrow) {
       multiply_slices(tile, sums);
     } else {
-      multiply_at_least<block_type::most_rows>(tile, sums);
+      multiply_rows<block_type::granule, block_type::most_rows>(tile, sums, storer);
     }
   }
 
@@ -42,6 +46,7 @@ class stage_multiplier {
   using rows_panels = panel_factor<typename block_type::a_type, block_type::a_along_depth>;
   using cols_panel = panel_factor<typename block_type::b_type, block_type::b_along_depth>;
   static constexpr int step_depth = block_type::step_depth;
+  static constexpr int threads = block_type::multiplying_groups * warpgroup_threads;
   static constexpr int part_depth = step_depth / cols_panel::parts;
 
   FUSEDOPS_DEVICE void release_and_advance() {
@@ -50,39 +55,71 @@ class stage_multiplier {
     ring_.advance();
   }
 
-  template <int Rows>
-  FUSEDOPS_DEVICE void multiply_at_least(const product_tile& tile, float* sums) {
-    if constexpr (Rows > block_type::granule) {
-      if (tile.rows <= Rows - block_type::granule) return multiply_at_least<Rows - block_type::granule>(tile, sums);
+  /// Picks the narrowest instruction for the tile, between `Least` and `Most` rows.
+  template <int Least, int Most, class Storer>
+  FUSEDOPS_DEVICE void multiply_rows(const product_tile& tile, float* sums, Storer& storer) {
+    if constexpr (Least < Most) {
+      constexpr int middle = (Least + Most - block_type::granule) / 2;
+      if (tile.rows <= middle) return multiply_rows<Least, middle>(tile, sums, storer);
+      multiply_rows<middle + block_type::granule, Most>(tile, sums, storer);
+    } else {
+      multiply_steps<Most>(tile.depth_end - tile.depth_begin, sums, storer);
     }
-    multiply_steps<Rows>(tile.depth_end - tile.depth_begin, sums);
   }
 
-  /// One step's products run while the next one's are issued.
-  template <int Rows>
-  FUSEDOPS_DEVICE void multiply_steps(int depth, float* sums) {
-    int running_stage = -1;
-    FUSEDOPS_NO_UNROLL
-    for (int left = depth; left > 0; left -= step_depth) {
-      const cols_panel cols{block_.col_panel(ring_.stage(), group_)};
-      const rows_panels rows{block_.row_panel(ring_.stage(), 0)};
-      ring_.await_filled();
+  /// ptxas runs products one at a time if paths with different ones meet while any is running. So each width has its
+  /// own loops, and they all begin and end with none.
+  template <int Rows, class Storer>
+  FUSEDOPS_DEVICE void multiply_steps(int depth, float* sums, Storer& storer) {
+    // Groups that divide the depth end early in their last step all the time.
+    constexpr int short_step = block_type::a_along_depth ? 0 : step_depth - part_depth;
+    int left = depth;
+    if (short_step == 0 || left > short_step) {
+      int running_stage = -1;
+      FUSEDOPS_NO_UNROLL
+      do {
+        start_step<Rows, cols_panel::parts>(running_stage >= 0, sums);
+        await_products<1>();
+        if (running_stage >= 0) ring_.release(running_stage);
+        running_stage = ring_.stage();
+        ring_.advance();
+        left -= step_depth;
+        storer.go_on(/*is_late=*/2 * left <= depth);
+      } while (left > short_step);
+      await_products<0>();
       pin_sums<Rows / 2>(sums);
-      begin_products();
-      FUSEDOPS_UNROLL
-      for (int part = 0; part < cols_panel::parts; ++part) {
-        warpgroup_product<Rows>::start(cols, rows, part, part > 0 || running_stage >= 0, sums);
-      }
-      commit_products();
-      await_products<1>();
-      if (running_stage >= 0) ring_.release(running_stage);
-      running_stage = ring_.stage();
-      ring_.advance();
+      ring_.release(running_stage);
     }
+    if constexpr (short_step > 0) {
+      if (left > 2 * part_depth) return multiply_short_step<Rows, 3>(left < depth, sums);
+      if (left > part_depth) return multiply_short_step<Rows, 2>(left < depth, sums);
+      if (left > 0) return multiply_short_step<Rows, 1>(left < depth, sums);
+    }
+  }
+
+  template <int Rows, int Parts>
+  FUSEDOPS_DEVICE void multiply_short_step(bool adds, float* sums) {
+    start_step<Rows, Parts>(adds, sums);
     await_products<0>();
     pin_sums<Rows / 2>(sums);
-    ring_.release(running_stage);
+    release_and_advance();
   }
+
+  template <int Rows, int Parts>
+  FUSEDOPS_DEVICE void start_step(bool adds, float* sums) const {
+    const cols_panel cols{block_.col_panel(ring_.stage(), group_)};
+    const rows_panels rows{block_.row_panel(ring_.stage(), 0)};
+    ring_.await_filled();
+    pin_sums<Rows / 2>(sums);
+    begin_products();
+    FUSEDOPS_UNROLL
+    for (int part = 0; part < Parts; ++part) warpgroup_product<Rows>::start(cols, rows, part, part > 0 || adds, sums);
+    commit_products();
+  }
+
+  // Left alone, the warpgroups fall into step: they share the tensor cores, and then both leave them idle.
+  FUSEDOPS_DEVICE void await_turn() const { sync_some<threads>(block_type::turn_barrier(group_)); }
+  FUSEDOPS_DEVICE void end_turn() const { pass_some<threads>(block_type::turn_barrier(1 - group_)); }
 
   /// FP8: a step is one slice. Half of the rows at a time go through sums of their own, for which there are just enough
   /// registers. The other warpgroup's products run while those are added.
@@ -99,12 +136,14 @@ class stage_multiplier {
         if (top >= tile.rows) break;
         const rows_panels rows{block_.row_panel(ring_.stage(), top / panel_rows)};
         pin_sums<half_rows / 2>(partial);
+        await_turn();
         begin_products();
         FUSEDOPS_UNROLL
         for (int part = 0; part < cols_panel::parts; ++part) {
           warpgroup_product<half_rows>::start(cols, rows, part, part > 0, partial);
         }
         commit_products();
+        end_turn();
         await_products<0>();
         pin_sums<half_rows / 2>(partial);
         add_scaled<half_rows>(top, partial, sums + top / 2);
@@ -141,7 +180,6 @@ class stage_multiplier {
   /// outside [begin, end), as either may hold NaN there.
   FUSEDOPS_DEVICE void clear_other_groups(int begin, int end) const {
     if (block_.work.schedule.axis != grouping::depth || (begin <= 0 && end >= step_depth)) return;
-    constexpr int threads = block_type::multiplying_groups * warpgroup_threads;
     const int thread = group_ * warpgroup_threads + device::thread_index() % warpgroup_threads;
     const int first = 16 * ((thread ^ thread / 8) % 8);
     const auto bytes_below = [](int count) { return count >= 4 ? ~0U : (1U << (8 * larger(count, 0))) - 1; };
@@ -157,7 +195,7 @@ class stage_multiplier {
       }
     }
     fence_for_engines();
-    sync_some<threads>(1 + block_type::multiplying_groups);
+    sync_some<threads>(block_type::both_groups_barrier);
   }
 
   const block_type& block_;
