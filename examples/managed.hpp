@@ -28,11 +28,17 @@ inline void wait_for_device() {}
 #elif defined(__HIP__)
 inline bool allocate(void** memory, std::size_t bytes) { return hipMallocManaged(memory, bytes) == hipSuccess; }
 inline void release(void* memory) { static_cast<void>(hipFree(memory)); }
-inline void wait_for_device() { require(hipDeviceSynchronize() == hipSuccess, "a kernel failed"); }
+inline void wait_for_device() {
+  const hipError_t error = hipDeviceSynchronize();
+  require(error == hipSuccess, hipGetErrorString(error));
+}
 #else
 inline bool allocate(void** memory, std::size_t bytes) { return cudaMallocManaged(memory, bytes) == cudaSuccess; }
 inline void release(void* memory) { cudaFree(memory); }
-inline void wait_for_device() { require(cudaDeviceSynchronize() == cudaSuccess, "a kernel failed"); }
+inline void wait_for_device() {
+  const cudaError_t error = cudaDeviceSynchronize();
+  require(error == cudaSuccess, cudaGetErrorString(error));
+}
 #endif
 
 template <class T>

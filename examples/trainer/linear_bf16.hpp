@@ -34,13 +34,13 @@ class linear_bf16 {
     [[nodiscard]] fo::matrix_view<bf16> view() const { return source.value; }
   };
 
-  linear_bf16(device& dev, const options& chosen) : dev_(&dev), all_in_cublas_(chosen.cublas == "all") {
-    if (chosen.cublas != "none") cublas_.emplace(dev);
+  linear_bf16(device& dev, const options& chosen) : dev_(&dev) {
+    if (chosen.use_cublas) cublas_.emplace(dev);
   }
 
   /// y = x w^T
   void forward(const operand& x, const weight& w, fo::matrix_view<bf16> y) const {
-    if (cublas_ && all_in_cublas_) {
+    if (cublas_) {
       cublas_->multiply(x.values, side::straight, w.view(), side::transposed, y);
     } else {
       check(fo::linear(dev_->ctx(), x.values, w.view(), fo::none, y));
@@ -49,22 +49,16 @@ class linear_bf16 {
 
   /// Writes the gradients of x and w.
   void backward(const operand& dy, const operand& x, const weight& w, fo::matrix_view<bf16> dx) const {
-    if (!cublas_) {
-      check(fo::linear_backward(dev_->ctx(), dy.values, x.values, w.view(), dx, w.source.grad, fo::none));
-      return;
-    }
-    // A small weight has too few tiles to fill the GPU. cuBLAS then splits the sum over the batch.
-    cublas_->multiply(dy.values, side::transposed, x.values, side::straight, w.source.grad);
-    if (all_in_cublas_) {
+    if (cublas_) {
+      cublas_->multiply(dy.values, side::transposed, x.values, side::straight, w.source.grad);
       cublas_->multiply(dy.values, side::straight, w.view(), side::straight, dx);
     } else {
-      check(fo::linear_backward(dev_->ctx(), dy.values, x.values, w.view(), dx, fo::none, fo::none));
+      check(fo::linear_backward(dev_->ctx(), dy.values, x.values, w.view(), dx, w.source.grad, fo::none));
     }
   }
 
  private:
   const device* dev_;
-  bool all_in_cublas_;
   std::optional<cublas> cublas_;
 };
 

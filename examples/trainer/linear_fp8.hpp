@@ -1,40 +1,19 @@
 // Linear layers in FP8: e4m3, with a scale for each 1x128 block of activations and gradients, and for each 128x128
 // block of weights. Blocks must run along the axis that a product sums over. Every tensor enters two products that
-// sum over different axes, so it is quantized twice: as it is, and transposed. Each product picks its copy.
+// sum over different axes, so it is quantized twice: as it is, and transposed.
 #pragma once
 
-#include <fusedops/ops/gemm/linear.hpp>
+#include <optional>
+
+#include <fusedops/ops/gemm/gemm.hpp>
 #include <fusedops/ops/quantize/quantize.hpp>
 
+#include "cublaslt.hpp"
+#include "fp8_matrix.hpp"
 #include "options.hpp"
 #include "parameters.hpp"
 
 namespace trainer {
-
-template <class Code, class Mode>
-struct fp8_matrix {
-  using layout = fo::scale_layout::transposed;  ///< the scales that a tile of a product needs are neighbours
-
-  fo::matrix_view<Code> codes;
-  float* scales;
-
-  /// Products are fastest when rows start at multiples of 16 bytes.
-  static fp8_matrix make(device& dev, index_t rows, index_t cols) {
-    const index_t stride = (cols + 15) / 16 * 16;
-    return {fo::matrix(dev.zeros<Code>(rows * stride).data, rows, cols, stride),
-            dev.zeros<float>(fo::scale_count<Mode, layout>(rows, cols)).data};
-  }
-
-  /// A smaller matrix in the same memory. The layout depends on the shape, so it is no part of this one.
-  [[nodiscard]] fp8_matrix resized(index_t rows, index_t cols) const {
-    return {fo::matrix(codes.data, rows, cols, codes.stride), scales};
-  }
-
-  [[nodiscard]] auto view() const {
-    return fo::quantized<Mode, layout>(codes,
-                                       fo::vector(scales, fo::scale_count<Mode, layout>(codes.rows, codes.cols)));
-  }
-};
 
 template <class Code, class Mode>
 struct fp8_copies {
@@ -58,7 +37,7 @@ template <class Code>
 class linear_fp8 {
  public:
   /// An activation or a permutation writes both copies, and no bf16 at all.
-  using operand = fp8_copies<Code, fo::block_scaled<1, 128>>;
+  using operand = fp8_copies<Code, blocks_1x128>;
 
   /// A norm works row by row and cannot transpose. It writes bf16 too, from which backward makes the second copy.
   struct norm_result {
@@ -76,7 +55,7 @@ class linear_fp8 {
 
   /// [outputs, inputs]
   struct weight {
-    using copies_type = fp8_copies<Code, fo::block_scaled<128, 128>>;
+    using copies_type = fp8_copies<Code, blocks_128x128>;
     parameter source;
     copies_type copies;
 
@@ -88,28 +67,40 @@ class linear_fp8 {
     [[nodiscard]] auto view() const { return copies.view(); }
   };
 
-  linear_fp8(device& dev, const options& /*chosen*/) : dev_(&dev) {}
+  linear_fp8(device& dev, const options& chosen) : dev_(&dev) {
+    if (chosen.use_cublas) cublaslt_.emplace(dev);
+  }
 
   /// y = x w^T
   void forward(const operand& x, const weight& w, fo::matrix_view<bf16> y) const {
-    check(fo::linear(dev_->ctx(), x.view(), w.view(), fo::none, y));
+    multiply(x.straight, w.copies.straight, y);
   }
   void forward(const norm_result& x, const weight& w, fo::matrix_view<bf16> y) const { forward(x.copies, w, y); }
 
   /// Writes the gradients of x and w.
   template <class DY, class X>
   void backward(const DY& dy, const X& x, const weight& w, fo::matrix_view<bf16> dx) const {
-    check(fo::linear_backward(dev_->ctx(), both_copies(dy), both_copies(x), w.view(), dx, w.source.grad, fo::none));
+    const operand gradient = both_copies(dy);
+    multiply(gradient.transposed, both_copies(x).transposed, w.source.grad);
+    multiply(gradient.straight, w.copies.transposed, dx);
   }
 
  private:
-  static auto both_copies(const operand& x) { return x.view(); }
-  [[nodiscard]] auto both_copies(const norm_result& x) const {
+  /// c = a b^T
+  template <class A, class B, class C>
+  void multiply(const A& a, const B& b, const C& c) const {
+    if (cublaslt_ && cublaslt_->try_multiply(a, b, c)) return;
+    check(fo::gemm(dev_->ctx(), a.view(), fo::transposed(b.view()), c));
+  }
+
+  static operand both_copies(const operand& x) { return x; }
+  [[nodiscard]] operand both_copies(const norm_result& x) const {
     check(fo::quantize(dev_->ctx(), x.values, fo::transposed(x.copies.transposed.view())));
-    return x.copies.view();
+    return x.copies;
   }
 
   const device* dev_;
+  std::optional<cublaslt> cublaslt_;
 };
 
 }  // namespace trainer

@@ -150,7 +150,7 @@ void run(const options& chosen) {
   std::printf("Blocks: %s", chosen.precision.c_str());
   if (chosen.experts > 0)
     std::printf(", %" PRId64 " of %" PRId64 " experts for each token", chosen.top_k, chosen.experts);
-  std::puts("\n");
+  std::printf("; dense products by %s\n\n", chosen.use_cublas ? "cuBLAS where it has them" : "fusedops");
   std::fflush(stdout);
 
   train(dev, net, data, chosen);
@@ -174,7 +174,7 @@ void run_in_precision(const options& chosen) {
 template <class Target>
 void run_in_fp8(const options& chosen) {
   using code = fo::native_e4m3<Target>;
-  if constexpr (fo::is_supported<fo::op::linear, code, fo::block_scaled<1, 128>, Target>) {
+  if constexpr (fo::is_supported<fo::op::linear, code, blocks_1x128, Target>) {
     run_in_precision<linear_fp8<code>>(chosen);
   } else {
     fail("--precision fp8 needs a build for one target with FP8 matrix instructions: sm_89 or later, gfx942 or gfx950");
@@ -187,7 +187,7 @@ void run_in_fp8(const options& chosen) {
 int main(int argc, char** argv) {
   try {
     trainer::options defaults = trainer::runtime::is_gpu ? trainer::options{} : trainer::cpu_defaults();
-    if (!trainer::cublas::exists) defaults.cublas = "none";
+    defaults.use_cublas = trainer::cublas::exists;
     const trainer::options chosen = trainer::parse_options({argc, argv}, defaults);
     if (chosen.wants_help) {
       std::printf("usage: trainer TEXT_FILE [flags]\n%s", trainer::flags_help);

@@ -29,8 +29,8 @@ inline constexpr const char* flags_help = R"(
   --val-bytes N     most bytes to validate on, 0 for all      0       2048
   --sample N        bytes to write at the end                 400     400
   --precision P     of the blocks' products: bf16 or fp8      bf16    bf16
-  --cublas WHICH    dense bf16 products: none, grads or all   all     none
   --trace DIR       write the initial weights and the first 100 batches and losses to a new folder
+  --no-cublas       use fusedops for the dense products too, as builds without CUDA do
   --no-graph        launch every kernel by itself
   --help
 )";
@@ -53,8 +53,8 @@ struct options {
   std::int64_t validation_bytes = 0;
   std::int64_t sample_bytes = 400;
   std::string precision = "bf16";
-  std::string cublas = "all";
   std::string trace_folder;
+  bool use_cublas = true;
   bool use_graph = true;
   bool wants_help = false;
 };
@@ -128,8 +128,8 @@ inline options parse_options(argument_reader arguments, options chosen) {
     else if (word == "--val-bytes")    chosen.validation_bytes = arguments.integer(0, INT64_MAX);
     else if (word == "--sample")       chosen.sample_bytes = arguments.integer(0, 1'000'000);
     else if (word == "--precision")    chosen.precision = arguments.value();
-    else if (word == "--cublas")       chosen.cublas = arguments.value();
     else if (word == "--trace")        chosen.trace_folder = arguments.value();
+    else if (word == "--no-cublas")    chosen.use_cublas = false;
     else if (word == "--no-graph")     chosen.use_graph = false;
     else if (word == "--help" || word == "-h") chosen.wants_help = true;
     else if (word.rfind('-', 0) == 0)  fail("unknown flag ", word, "; --help lists the flags");
@@ -141,9 +141,6 @@ inline options parse_options(argument_reader arguments, options chosen) {
   if (chosen.text_file.empty()) fail("name a text file to learn from; --help lists the flags");
   if (chosen.precision != "bf16" && chosen.precision != "fp8") {
     fail("--precision must be bf16 or fp8, not '", chosen.precision, "'");
-  }
-  if (chosen.cublas != "none" && chosen.cublas != "grads" && chosen.cublas != "all") {
-    fail("--cublas must be none, grads or all, not '", chosen.cublas, "'");
   }
   if (chosen.experts > 0 && chosen.top_k > chosen.experts) {
     fail("--top-k (", chosen.top_k, ") must be at most --experts (", chosen.experts, ")");

@@ -95,14 +95,15 @@ class Training(InFolder):
         self.assertEqual(checksum(self.train("--trace trace")), first)
         self.assertNotEqual(checksum(self.train("--seed 2")), first)
 
-    def test_cublas_gives_the_same_losses_or_is_refused(self) -> None:
-        ours = best_loss(self.train("--cublas none"))
-        for which in ("grads", "all"):
-            result = self.execute(TRAINER, "text.txt", *TINY.split(), "--cublas", which)
-            if result.returncode == 0:
-                self.assertAlmostEqual(best_loss(result.stdout), ours, delta=0.01)
-            else:
-                self.assertIn("this build has no cuBLAS", result.stderr)
+    def test_cublas_and_fusedops_agree(self) -> None:
+        if "by cuBLAS" not in self.train("--steps 1"):
+            self.skipTest("this build has no cuBLAS")
+        for precision in ("bf16", "fp8"):
+            with self.subTest(precision=precision):
+                flags = f"--precision {precision} --width 144 --hidden 160 --batch 176 --lr 0.002"
+                ours = self.train(f"{flags} --no-cublas")
+                self.assertIn("by fusedops", ours)
+                self.assertAlmostEqual(best_loss(ours), best_loss(self.train(flags)), delta=0.02)
 
     def test_the_shortest_text_holds_the_largest_window(self) -> None:
         self.write("text.txt", (bytes(range(256)) * 4)[:SHORTEST_TEXT])
@@ -173,7 +174,7 @@ class BadInput(InFolder):
     def assert_file_refused(self, name: str, message: str) -> None:
         for program in (TRAINER, RUN_SCRIPT):
             with self.subTest(program=program, name=name):
-                self.assert_refused(message, program, "--steps", "1", name)
+                self.assert_refused(message, program, "--steps", "1", "--no-cublas", name)
 
     def test_bad_files(self) -> None:
         self.write("empty file", b"")
@@ -208,7 +209,6 @@ class BadInput(InFolder):
             "--experts -1": "--experts must be a whole number from 0 to 2048",
             "--experts 2 --top-k 3": "--top-k (3) must be at most --experts (2)",
             "--experts 2 --precision fp8": "--width must be a multiple of 128 and --hidden of 64",
-            "--cublas some": "--cublas must be none, grads or all, not 'some'",
             "--colour": "unknown flag --colour",
             "other.txt": "only one text file",
         }.items():
