@@ -32,12 +32,6 @@ FUSEDOPS_DEVICE void sync_some(int number) {
   asm volatile("bar.sync %0, %1;" ::"r"(number), "n"(Threads) : "memory");
 }
 
-/// Counts towards such a barrier, and goes on.
-template <int Threads>
-FUSEDOPS_DEVICE void pass_some(int number) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(number), "n"(Threads) : "memory");
-}
-
 /// True in one lane. The whole warp must call it.
 FUSEDOPS_DEVICE bool is_elected() {
   int elected = 0;
@@ -108,28 +102,40 @@ FUSEDOPS_DEVICE void prefetch_map(const tensor_map& map) { asm volatile("prefetc
 // A box lies at a place that is a multiple of 1024. A load brings the barrier all of the box's bytes, clipped or not.
 
 #define FUSEDOPS_BOX "[%0, {%1, %2, %3, %4, %5}]"
-#define FUSEDOPS_BOX_OPERANDS "l"(&map), "r"(at.col), "r"(at.window_row), "r"(at.window_end), "r"(at.matrix), "r"(map_window_rows)
+#define FUSEDOPS_BOX_OPERANDS \
+  "l"(&map), "r"(at.col), "r"(at.window_row), "r"(at.window_end), "r"(at.matrix), "r"(map_window_rows)
 
 FUSEDOPS_DEVICE void load_box(const tensor_map& map, const box_position& at, int to, phase_barrier landed) {
-  asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%6], " FUSEDOPS_BOX ", [%7];"
-               : : FUSEDOPS_BOX_OPERANDS, "r"(to), "r"(landed.place) : "memory");
+  asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%6], " FUSEDOPS_BOX
+               ", [%7];"
+               :
+               : FUSEDOPS_BOX_OPERANDS, "r"(to), "r"(landed.place)
+               : "memory");
 }
 
 /// Into the same place, and to the same barrier, of both blocks of a cluster.
 FUSEDOPS_DEVICE void load_box_for_pair(const tensor_map& map, const box_position& at, int to, phase_barrier landed) {
-  asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%6], " FUSEDOPS_BOX ", [%7], %8;"
-               : : FUSEDOPS_BOX_OPERANDS, "r"(to), "r"(landed.place), "h"(std::uint16_t{3}) : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%6], " FUSEDOPS_BOX ", [%7], %8;"
+      :
+      : FUSEDOPS_BOX_OPERANDS, "r"(to), "r"(landed.place), "h"(std::uint16_t{3})
+      : "memory");
 }
 
 FUSEDOPS_DEVICE void store_box(const tensor_map& map, const box_position& at, int from) {
   asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.bulk_group " FUSEDOPS_BOX ", [%6];"
-               : : FUSEDOPS_BOX_OPERANDS, "r"(from) : "memory");
+               :
+               : FUSEDOPS_BOX_OPERANDS, "r"(from)
+               : "memory");
 }
 
 /// For floats. The cache adds them to what is there.
 FUSEDOPS_DEVICE void add_box(const tensor_map& map, const box_position& at, int from) {
   asm volatile("cp.reduce.async.bulk.tensor.5d.global.shared::cta.add.bulk_group " FUSEDOPS_BOX ", [%6];"
-               : : FUSEDOPS_BOX_OPERANDS, "r"(from) : "memory");
+               :
+               : FUSEDOPS_BOX_OPERANDS, "r"(from)
+               : "memory");
 }
 
 #undef FUSEDOPS_BOX
@@ -143,11 +149,19 @@ FUSEDOPS_DEVICE void await_box_reads() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
 }
 
-/// Four 8 x 8 matrices of 16-bit values, a word of each from every lane. A lane names where one column goes.
-FUSEDOPS_DEVICE void store_matrices_transposed(int place, const words<4>& m) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(place), "r"(m.word[0]),
-               "r"(m.word[1]), "r"(m.word[2]), "r"(m.word[3])
-               : "memory");
+/// Four 8 x 8 matrices of 16-bit values, a word of each from every lane. A lane names where one row goes, or one
+/// column.
+template <bool Transposed>
+FUSEDOPS_DEVICE void store_matrices(int place, const words<4>& m) {
+  if constexpr (Transposed) {  // NOLINT(bugprone-branch-clone): other asm
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(place), "r"(m.word[0]),
+                 "r"(m.word[1]), "r"(m.word[2]), "r"(m.word[3])
+                 : "memory");
+  } else {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(place), "r"(m.word[0]),
+                 "r"(m.word[1]), "r"(m.word[2]), "r"(m.word[3])
+                 : "memory");
+  }
 }
 
 }  // namespace detail

@@ -10,7 +10,8 @@ namespace FUSEDOPS_DETAIL {
 template <class Arch, class T>
 inline constexpr bool multiplies = FUSEDOPS_CUDA_ARCH == 0 || FUSEDOPS_CUDA_ARCH >= (is_fp8<T> ? 890 : 800);
 
-/// Here FP8 `mma.sync` is conversions and an f16 product, and a fragment that is used again stays in twice the registers.
+/// Here FP8 `mma.sync` is conversions and an f16 product, and a fragment that is used again stays in twice the
+/// registers.
 inline constexpr bool widens_fp8 = FUSEDOPS_CUDA_ARCH >= 900 && FUSEDOPS_CUDA_ARCH < 1200;
 
 #define FUSEDOPS_MMA(shape, types, ...)                                      \

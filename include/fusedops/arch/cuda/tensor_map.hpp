@@ -73,8 +73,8 @@ inline bool encode_tensor_map(tensor_map& map, const mapped_matrices& matrices, 
                                static_cast<std::uint32_t>(box_rows), 1, 1, 1};
   const std::uint32_t every_element[] = {1, 1, 1, 1, 1};
   const int type = matrices.element_bytes == 4 ? as_floats : (matrices.element_bytes == 2 ? as_halves : as_bytes);
-  return encode(&map, type, 5, matrices.data, sizes, steps, box, every_element, 0,
-                swizzle_128_bytes, fetch_256_bytes, 0) == 0;
+  return encode(&map, type, 5, matrices.data, sizes, steps, box, every_element, 0, swizzle_128_bytes, fetch_256_bytes,
+                0) == 0;
 }
 
 }  // namespace detail

@@ -58,10 +58,12 @@ class stage_loader {
     const T* origin = first_ + (AlongDepth ? depth : depth * stride_);
     if (!is_whole_) return load_edge(place, origin, begin - depth, end - depth);
     const T* column = origin + (AlongDepth || own_col() < lines_ ? own_col() : 0);
+    // FP8 products have no registers for the rows' addresses, which the compiler would keep from step to step.
+    const index_t stride = is_fp8<T> ? kept(stride_) : stride_;
     FUSEDOPS_UNROLL
     for (int i = 0; i < copies; ++i) {
       const int row = AlongDepth ? smaller(own_row(i), lines_ - 1) : own_row(i);
-      copy_[i].start(place + own_offset(i), column + row * stride_);
+      copy_[i].start(place + own_offset(i), column + row * stride);
     }
   }
 

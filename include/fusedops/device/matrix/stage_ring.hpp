@@ -39,6 +39,12 @@ class stage_ring {
     if (lane < cluster_blocks_) freed(stage).arrive_in_block(lane);
   }
 
+  FUSEDOPS_DEVICE void release_and_advance() {
+    device::sync_wave();
+    release(stage_);
+    advance();
+  }
+
   FUSEDOPS_DEVICE void advance() {
     const bool wraps = ++stage_ == stages_;
     stage_ = wraps ? 0 : stage_;

@@ -43,9 +43,10 @@ constexpr bool require_product() {
                 "fusedops: an FP8 product must sum along the rows of both tensors in memory. Quantize into "
                 "both(q, transposed(qt)) and pass that, or pass the transposed copy as transposed(qt)");
   constexpr bool is_writable = are_floating<Out, Bias> && !std::is_const_v<Out>;
-  static_assert(!are_supported || !match || !are_readable || is_writable,
-                "fusedops: a product's output must be a non-const matrix of the dtype float, f16 or bf16, or `activated` of one, "
-                "and its bias a vector of such a dtype");
+  static_assert(
+      !are_supported || !match || !are_readable || is_writable,
+      "fusedops: a product's output must be a non-const matrix of the dtype float, f16 or bf16, or `activated` of one, "
+      "and its bias a vector of such a dtype");
   return are_supported && match && are_readable && is_writable;
 }
 
@@ -95,9 +96,11 @@ class product_call {
 
  private:
   static constexpr bool has_one_scale = !A::is_quantized || (A::facts::rows == 0 && B::facts::rows == 0);
+  static constexpr scaling_time blocks_time =
+      B::facts::rows == 1 ? scaling_time::per_slice : scaling_time::per_slice_same_cols;
   static constexpr scaling_time scaling =
       has_one_scale ? scaling_time::at_end
-                    : (B::facts::rows == 1 ? scaling_time::per_slice : scaling_time::per_slice_same_cols);
+                    : (A::facts::has_blocks || B::facts::has_blocks ? blocks_time : scaling_time::per_line);
   using epilogue_type = product_epilogue<Out, Bias, F>;
   using product_type = product<typename A::kernel_type, typename B::kernel_type, scaling, epilogue_type>;
 

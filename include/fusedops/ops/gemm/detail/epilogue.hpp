@@ -59,7 +59,7 @@ struct product_epilogue {
     return bias != nullptr && col < c.cols ? static_cast<float>(bias[col]) : 0.0F;
   }
 
-  FUSEDOPS_DEVICE index_t first_row(const product_tile& tile) const { return tile.first_row + tile.group * group_rows; }
+  FUSEDOPS_DEVICE index_t row_in(int group, int row) const { return row + group * group_rows; }
 
   /// `Threads` whole waves call it, after a barrier, on a strip of floats.
   template <int Threads>

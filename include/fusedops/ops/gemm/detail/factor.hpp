@@ -41,6 +41,7 @@ struct factor {
 /// When the factors' scales are applied.
 enum class scaling_time : std::uint8_t {
   at_end,               ///< there are none, or one for each factor
+  per_line,             ///< at least one has a scale for each line, and neither has blocks
   per_slice,            ///< to each slice's sum
   per_slice_same_cols,  ///< likewise, and each 128 columns have one scale
 };

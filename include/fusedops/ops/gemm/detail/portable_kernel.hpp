@@ -31,7 +31,7 @@ struct portable_product_kernel {
   static constexpr int threads = 4 * tile_type::lanes;
   static constexpr int max_threads = multiplies<Arch, a_type> ? threads : threads_without_code;
   static constexpr int min_blocks = 2;
-  static constexpr int shared_bytes = portable_shared_bytes<Arch, Product::has_slice_scales>;
+  static constexpr int shared_bytes = portable_shared_bytes<Arch, Product::has_staged_scales>;
 
   Product work;
 
@@ -96,7 +96,7 @@ struct portable_product_kernel {
       a_.start(place, depth, tile_.depth_begin, tile_.depth_end);
       b_.start(place + staged_factor_bytes, depth, tile_.depth_begin, tile_.depth_end);
       FUSEDOPS_UNROLL
-      for (int i = 0; Product::has_slice_scales && i < scale_copies; ++i) {
+      for (int i = 0; Product::has_staged_scales && i < scale_copies; ++i) {
         const int slot = device::thread_index() + i * threads;
         const float* scale = slot < stage_lines ? scale_of(work_.a.scales, tile_.first_row, tile_.rows, slot, depth)
                                                 : scale_of(work_.b.scales, tile_.first_col, cols(), slot, depth);
@@ -108,7 +108,7 @@ struct portable_product_kernel {
       a_.finish(place);
       b_.finish(place + staged_factor_bytes);
       FUSEDOPS_UNROLL
-      for (int i = 0; Product::has_slice_scales && i < scale_copies; ++i) scales_[i].finish(scale_place(place, i));
+      for (int i = 0; Product::has_staged_scales && i < scale_copies; ++i) scales_[i].finish(scale_place(place, i));
     }
 
    private:
@@ -161,18 +161,19 @@ struct portable_product_kernel {
     const auto load_cols = [&](int across) {
       cols[across] = tile_type::template load<b_staged, false>(place + staged_factor_bytes, own.col_half(), across);
     };
-    constexpr bool keeps_cols = !(Product::is_narrow && widens_fp8);
+    constexpr bool loads_early = !(Product::is_narrow && widens_fp8);
     FUSEDOPS_UNROLL
-    for (int across = 0; keeps_cols && across < wave_tiles; ++across) load_cols(across);
-    auto next_rows = load_rows(0);
+    for (int across = 0; loads_early && across < wave_tiles; ++across) load_cols(across);
+    typename tile_type::fragment next_rows{};
+    if constexpr (loads_early) next_rows = load_rows(0);
     FUSEDOPS_UNROLL
     for (int down = 0; down < wave_tiles; ++down) {
       if (own.top_row(down) >= rows) break;
-      const auto own_rows = next_rows;
-      if (down + 1 < wave_tiles) next_rows = load_rows(down + 1);
+      const auto own_rows = loads_early ? next_rows : load_rows(down);
+      if (loads_early && down + 1 < wave_tiles) next_rows = load_rows(down + 1);
       FUSEDOPS_UNROLL
       for (int across = 0; across < wave_tiles; ++across) {
-        if constexpr (!keeps_cols) load_cols(across);
+        if constexpr (!loads_early) load_cols(across);
         if constexpr (Product::is_narrow) {
           float partial[sums_per_lane] = {};
           tile_type::template multiply<a_type, b_type>(own_rows, cols[across], partial);
@@ -188,7 +189,7 @@ struct portable_product_kernel {
                                          [[maybe_unused]] int across, const float* partial, float* sums) {
     FUSEDOPS_UNROLL
     for (int i = 0; i < sums_per_lane; ++i) {
-      if constexpr (Product::has_slice_scales) {
+      if constexpr (Product::has_staged_scales) {
         const float* scales = at_place<float>(place + scales_offset, 2 * stage_lines);
         const int col = Product::scaling == scaling_time::per_slice_same_cols ? 0 : own_seat().col(across, i);
         sums[i] = multiply_add(partial[i], scales[own_seat().row(down, i)] * scales[stage_lines + col], sums[i]);
@@ -226,7 +227,7 @@ struct portable_product_kernel {
       device::sync_block();
       FUSEDOPS_NO_UNROLL
       for (int side = 0; side < 2; ++side) {
-        const strip parked{shared_place(0) + side * strip_bytes, work.epilogue.first_row(tile) + top,
+        const strip parked{shared_place(0) + side * strip_bytes, work.epilogue.row_in(tile.group, tile.first_row + top),
                            smaller(pass_rows, tile.rows - top), tile.first_col + side * float_strip::cols};
         if (parked.first_col < work.schedule.cols)
           work.epilogue.template drain<threads>(parked, static_cast<int>(own.thread));

@@ -13,7 +13,7 @@ struct product {
   using cols_factor = B;
   using epilogue_type = Epilogue;
   static constexpr scaling_time scaling = Scaling;
-  static constexpr bool has_slice_scales = Scaling != scaling_time::at_end;
+  static constexpr bool has_staged_scales = Scaling != scaling_time::at_end;
   static constexpr bool is_narrow = is_fp8<typename A::value_type>;
   A a;
   B b;

@@ -18,9 +18,18 @@ struct hopper_plan {
   int cluster_blocks;
   int stages;
   int parking_bytes;    ///< for each multiplying warpgroup
-  int parked_rows;      ///< that fit in them
   int steps_of_notice;  ///< how long before a tile's last load the next tile is drawn
   sum_route route;
+};
+
+/// Where a multiplying thread is, and which lines of each side of `wgmma` its first sum belongs to.
+struct multiplying_seat {
+  int group;
+  int warp;  ///< in the warpgroup
+
+  FUSEDOPS_DEVICE static int lane() { return device::thread_index() & 31; }
+  FUSEDOPS_DEVICE int first_line() const { return 16 * warp + lane() / 4; }
+  FUSEDOPS_DEVICE static int second_line() { return 2 * (lane() % 4); }
 };
 
 /// A tile has up to 256 rows and 128 columns, and a stage 128 bytes of their depth.
@@ -33,12 +42,15 @@ struct hopper_block {
 
   static constexpr int most_rows = 256;
   static constexpr int cols = 128;
-  static constexpr int granule = a_along_depth ? 32 : panel_rows;  ///< tiles cost as much as a multiple of these rows
+  /// A tile costs as much as the next multiple of these rows.
+  static constexpr int granule = Product::is_narrow ? 2 * panel_rows : (a_along_depth ? 32 : panel_rows);
   static constexpr int step_depth = 128 / bytes_of<a_type>;
   static constexpr int multiplying_groups = cols / panel_rows;
+  static constexpr int sums_per_thread = most_rows * cols / multiplying_groups / warpgroup_threads;
+  static constexpr int least_parking_bytes = 16 * 1024;  ///< with 16-bit factors, that is all that is used
   static constexpr int most_stages = 4;
   static constexpr int stage_bytes = (most_rows + cols) / panel_rows * panel_bytes;
-  static constexpr int scale_bytes = Product::has_slice_scales ? (most_rows + cols) * bytes_of<float> : 0;
+  static constexpr int scale_bytes = Product::has_staged_scales ? (most_rows + cols) * bytes_of<float> : 0;
   static constexpr int alignment = 1024;
   static constexpr int control_bytes = 1024;
   static constexpr int head_bytes = control_bytes + most_stages * scale_bytes;
@@ -62,10 +74,13 @@ struct hopper_block {
   // The numbers of barriers for `sync_some`.
   static constexpr int both_groups_barrier = 1;
   FUSEDOPS_DEVICE static int strip_barrier(int group) { return 2 + group; }
-  FUSEDOPS_DEVICE static int turn_barrier(int group) { return 4 + group; }
 
   /// A tile reaches the multiplying warps with its first stage.
   FUSEDOPS_DEVICE product_tile& tile_in(int stage) const { return at_place<product_tile>(base + 256)[stage]; }
+  FUSEDOPS_DEVICE product_tile await_tile(const stage_ring& own) const {
+    own.await_filled();
+    return tile_in(own.stage());
+  }
 
   FUSEDOPS_DEVICE int row_scales(int stage) const { return base + control_bytes + stage * scale_bytes; }
   FUSEDOPS_DEVICE int col_scales(int stage) const { return row_scales(stage) + most_rows * bytes_of<float>; }
@@ -75,8 +90,10 @@ struct hopper_block {
   FUSEDOPS_DEVICE int col_panel(int stage, int index) const { return row_panel(stage, most_rows / panel_rows + index); }
   FUSEDOPS_DEVICE int parking(int group) const { return row_panel(plan.stages, 0) + group * plan.parking_bytes; }
 
-  /// Row scales lie so that 16 bytes hold a lane's four out of 16 rows.
-  FUSEDOPS_DEVICE static int scale_slot(int row) { return (row & ~14) | (row & 6) << 1 | (row & 8) >> 2; }
+  /// Of one of a warpgroup's two panels in an FP8 tile. They alternate, so that both share the work of a short tile.
+  FUSEDOPS_DEVICE static int narrow_top_row(int group, int half) {
+    return (half * multiplying_groups + group) * panel_rows;
+  }
 
   FUSEDOPS_DEVICE static int first_depth(const product_tile& tile) {
     return tile.first_depth<a_along_depth>(step_depth);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "loading.hpp"
-#include "multiplying.hpp"
-#include "storing.hpp"
+#include "narrow_multiplier.hpp"
+#include "wide_multiplier.hpp"
 
 #if defined(FUSEDOPS_BACKEND_CUDA)
 FUSEDOPS_BEGIN_NAMESPACE
@@ -37,18 +37,20 @@ struct hopper_product_kernel {
         sync_cluster();  // until here the other block may still signal this one
       } else {
         grow_registers<232>();
-        multiply_and_store(block, warp - 4);
+        multiplier(block, {(warp >> 2) - 1, warp & 3}).run();
         sync_cluster();
       }
     }
   }
 
  private:
+  using multiplier = std::conditional_t<Product::is_narrow, narrow_multiplier<Product>, wide_multiplier<Product>>;
+
   FUSEDOPS_DEVICE void initialize(const block_type& block) const {
     prefetch_map(plan.a);
     prefetch_map(plan.b);
-    block.ring().initialize(Product::has_slice_scales ? 1 + 32 : 1, 4 * block_type::multiplying_groups);
-    block.tile_wanted().initialize(plan.cluster_blocks * (Product::has_slice_scales ? 2 : 1));
+    block.ring().initialize(Product::has_staged_scales ? 1 + 32 : 1, 4 * block_type::multiplying_groups);
+    block.tile_wanted().initialize(plan.cluster_blocks * (Product::has_staged_scales ? 2 : 1));
     block.tile_drawn().initialize(1);
   }
 
@@ -60,22 +62,8 @@ struct hopper_product_kernel {
     } else if (warp == 1) {
       if (block.rank == 0 && is_elected()) draw_tiles(block, worker);
     } else if (warp == 2) {
-      if constexpr (Product::has_slice_scales) load_scales(block);
+      if constexpr (Product::has_staged_scales) load_scales(block);
     }
-  }
-
-  FUSEDOPS_DEVICE static void multiply_and_store(const block_type& block, int warp) {
-    stage_multiplier<Product> multiplier(block, warp / 4);
-    sum_storer<Product> storer(block, warp);
-    float sums[stage_multiplier<Product>::sum_count] = {};
-    for (;;) {
-      const product_tile tile = multiplier.await_tile();
-      if (tile.rows == 0) break;
-      const auto terms = storer.terms_of(tile);  // before the products, which hide these loads
-      multiplier.multiply(tile, sums, storer);
-      storer.store(tile, terms, sums);
-    }
-    storer.finish();
   }
 };
 

@@ -56,6 +56,17 @@ inline int best_tile_rows(tile_schedule schedule, int most_rows, int granule) {
   return best;
 }
 
+/// FP8 sums cannot wait in registers, so they take a stage's room to be parked at once. Short groups keep that stage:
+/// they have few sums, and wait for memory.
+template <class Product>
+int best_stages(const Product& work, sum_route route) {
+  const bool parks_floats =
+      route == sum_route::threads || std::is_same_v<typename Product::epilogue_type::value_type, float>;
+  const bool has_short_groups =
+      work.schedule.axis == grouping::rows && work.schedule.rows / work.schedule.groups <= 192;
+  return hopper_block<Product>::most_stages - (Product::is_narrow && (parks_floats || !has_short_groups) ? 1 : 0);
+}
+
 /// As `launch_portable`. False, with nothing done, where the code or the factors' alignment does not allow it.
 template <class Arch, class Product, class Before>
 bool try_launch_on_hopper(call<Arch>& op, const Product& work, Before before) {
@@ -75,22 +86,17 @@ bool try_launch_on_hopper(call<Arch>& op, const Product& work, Before before) {
   const int multiprocessors = op.context().multiprocessors();
   plan.cluster_blocks =
       op.facts().cluster_blocks > 1 && multiprocessors > 1 && (across % 2 == 0 || across > 24) ? 2 : 1;
-  plan.stages = block::most_stages;
-  plan.steps_of_notice = 3;
+  plan.stages = best_stages(work, plan.route);
+  plan.steps_of_notice = 5;
   schedule.tile_cols = plan.cluster_blocks * block::cols;
   schedule.granule_shift = ceil_log2(block::granule);
   schedule.band_rows = 8;
   schedule.workers = multiprocessors / plan.cluster_blocks;
-  schedule.tile_rows = best_tile_rows(schedule, block::most_rows, Product::is_narrow ? 128 : block::granule);
+  schedule.tile_rows = best_tile_rows(schedule, block::most_rows, block::granule);
   schedule.workers = static_cast<int>(smaller<index_t>(schedule.workers, schedule.most_tiles()));
 
   const int spare_bytes = op.facts().block_shared_bytes - block::shared_bytes(plan.stages, 0);
-  const int row_bytes = plan.route == sum_route::threads
-                            ? float_strip::row_bytes
-                            : strip_layout<typename Product::epilogue_type::value_type>::row_bytes;
-  plan.parked_rows =
-      spare_bytes / block::multiplying_groups / row_bytes / float_strip::box_rows * float_strip::box_rows;
-  plan.parking_bytes = plan.parked_rows * row_bytes;
+  plan.parking_bytes = spare_bytes / block::multiplying_groups / panel_bytes * panel_bytes;
 
   before(schedule);
   op.launch({index_t{schedule.workers} * plan.cluster_blocks, kernel_type::threads,

@@ -94,7 +94,7 @@ FUSEDOPS_DEVICE void load_scales(const hopper_block<Product>& block) {
   for_each_drawn_tile(block, [&](const product_tile& tile, int steps, stage_ring& ring) {
     const factor_scales& of_rows = block.work.a.scales;
     const factor_scales& of_cols = block.work.b.scales;
-    constexpr int scaled_cols = Product::scaling == scaling_time::per_slice ? block_type::cols : 1;
+    constexpr int scaled_cols = Product::scaling == scaling_time::per_slice_same_cols ? 1 : block_type::cols;
     const int rows = steps == 0 ? 0 : tile.rows;
     const int cols = steps == 0 ? 0 : smaller(scaled_cols, block.work.schedule.cols - tile.first_col);
     const int first_slice = tile.depth_begin / slice_depth;
@@ -106,7 +106,7 @@ FUSEDOPS_DEVICE void load_scales(const hopper_block<Product>& block) {
     FUSEDOPS_NO_UNROLL
     for (int step = 0; step < larger(steps, 1); ++step) {
       ring.await_free();
-      const int row_place = block.row_scales(ring.stage()) + 4 * block_type::scale_slot(lane);
+      const int row_place = block.row_scales(ring.stage()) + 4 * lane;
       FUSEDOPS_UNROLL
       for (int first = 0; first < block_type::most_rows; first += 32) {
         const float* scale = row_scale + ((row_phase + first) >> of_rows.line_shift) * of_rows.line_step;
