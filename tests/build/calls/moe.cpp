@@ -9,7 +9,7 @@ fo::status call(const context<struct moe_router_plain>& ctx, matrix<bf16> logits
   return fo::moe_router(ctx, logits, experts, weights, options);
 }
 
-fo::status call(const context<struct moe_router_backward_single>& ctx, matrix<float> dweights, matrix<float> logits,
+fo::status call(const context<struct moe_router_backward_plain>& ctx, matrix<float> dweights, matrix<float> logits,
                 matrix<std::int32_t> experts, matrix<f16> dlogits, const fo::moe_router_options& options) {
   return fo::moe_router_backward(ctx, dweights, logits, experts, dlogits, options);
 }

@@ -10,6 +10,8 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
+FUSEDOPS_DEVICE float sum_in_wave(float value) { return team(lane_in_wave(), device::wave_size(), nullptr).sum(value); }
+
 /// Where the arrays of a wave start in its part of shared memory, in words. The first has the logits, then the scores.
 struct router_layout {
   int keys, group_keys, chosen_experts, chosen_keys, probability_sums, counts, words;
@@ -100,7 +102,9 @@ struct route_kernel {
   FUSEDOPS_DEVICE float read_logits(index_t token, float* values, std::uint32_t* keys) const {
     std::uint32_t largest = no_key;
     each_own_pack(expert_count(), [&](int first) {
-      const floats<rank_pack> loaded = load_logits(logits, token, first);
+      // Reading is a small part of the work, so one kernel serves every alignment.
+      const auto at = site_at<rank_pack, false>(token, true, first, logits.cols, lane_in_wave(), device::wave_size());
+      const floats<rank_pack> loaded = load_logits(logits, at);
       const words<rank_pack> own = keys_of(loaded, first);
       store_floats(values + first, loaded);
       store_words(keys + first, own);

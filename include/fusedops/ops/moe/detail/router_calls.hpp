@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../../device/total.hpp"
+#include "../../../device/width_policy.hpp"
 #include "route.hpp"
 #include "route_backward.hpp"
 
@@ -144,19 +145,26 @@ status run_router_backward(const basic_context<Arch>& ctx, matrix_view<const flo
   check_routing(op, shape_of(logits), shape_of(experts), options);
   const bool has_aux = options.aux_loss_coeff != 0;
   if (has_aux) {
-    op.reads_elements("aux_counts", options.aux_counts);
+    op.reads("aux_counts", options.aux_counts);
     op.reads_scalar("aux_loss_grad", options.aux_loss_grad);
   }
   std::uint32_t* fault_word = op.uses_fault_word();
   if (!op.ready()) return op.result();
 
-  const int wave_bytes = 4 * round_up(static_cast<int>(logits.cols), rank_pack);
+  const int wave_size = op.facts().wave_size;
+  const int packs = ceil_div(static_cast<int>(logits.cols), rank_pack);
+  const int lane_shift = ceil_log2(clamped(ceil_div(packs, gradient_lane_packs), 4, wave_size));
+  const int wave_tokens = wave_size >> lane_shift;
+  const int wave_bytes = wave_tokens * packs * 2 * bytes_of<floats<rank_pack>>;
   const int waves = router_waves(op.facts(), wave_bytes);
-  op.launch({ceil_div(logits.rows, waves), waves * op.facts().wave_size, waves * wave_bytes},
-            route_backward_kernel<T, Index, Gradient>{
-                dweights, logits, experts, dlogits, options.score, options.scaling_factor,
-                has_aux ? options.aux_counts.data : nullptr, aux_loss_factor(options, shape_of(logits), experts.cols),
-                options.aux_loss_grad, fault_word});
+  const bool aligned = choose_aligned<any_width>(op, logits.cols, rank_pack);
+  with_kernel_kind<any_width, 0, 2>(aligned ? 1 : 0, [&](auto is_aligned) {
+    op.launch({ceil_div(logits.rows, waves * wave_tokens), waves * wave_size, waves * wave_bytes},
+              route_backward_kernel<T, Index, Gradient, decltype(is_aligned)::value == 1>{
+                  dweights, logits, experts, dlogits, options.score, options.scaling_factor,
+                  has_aux ? options.aux_counts : none, aux_loss_factor(options, shape_of(logits), experts.cols),
+                  options.aux_loss_grad, lane_shift, fault_word});
+  });
   return op.result();
 }
 

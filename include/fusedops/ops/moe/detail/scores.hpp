@@ -1,4 +1,4 @@
-// The router's score functions, and how a wave reads a token's logits.
+// The router's score functions, and how it reads a token's logits.
 #pragma once
 
 #include "../router_options.hpp"
@@ -31,21 +31,26 @@ struct score_function {
     return score == 0 ? 0 : 0.5F * sigmoid(logit) * fast_reciprocal(score);
   }
 
+  /// Calls `visit` with a copy whose kind the compiler knows, which takes the choice out of its loops.
+  template <class Visit>
+  FUSEDOPS_DEVICE void specialized(Visit visit) const {
+    if (is_softmax(kind)) {
+      visit(score_function{moe_score::softmax_of_all, largest});
+    } else if (kind == moe_score::sigmoid) {
+      visit(score_function{moe_score::sigmoid, 0});
+    } else {
+      visit(score_function{moe_score::sqrt_softplus, 0});
+    }
+  }
+
   /// The inverse of a sum of scores, all of which may have underflowed.
   FUSEDOPS_DEVICE static float share_of(float sum) { return fast_reciprocal(sum + 1e-20F); }
 };
 
-FUSEDOPS_DEVICE float sum_in_wave(float value) { return team(lane_in_wave(), device::wave_size(), nullptr).sum(value); }
-
-/// Rows of logits are short, so one kernel serves every alignment.
-FUSEDOPS_DEVICE pack_site<rank_pack, false> expert_site(index_t token, int first, int experts) {
-  return site_at<rank_pack, false>(token, true, first, experts, lane_in_wave(), device::wave_size());
-}
-
 /// Minus infinity past the last expert, which has the score 0.
-template <class T>
-FUSEDOPS_DEVICE floats<rank_pack> load_logits(const matrix_view<const T>& logits, index_t token, int first) {
-  const auto at = expert_site(token, first, static_cast<int>(logits.cols));
+template <class T, bool Aligned>
+FUSEDOPS_DEVICE floats<rank_pack> load_logits(const matrix_view<const T>& logits,
+                                              const pack_site<rank_pack, Aligned>& at) {
   floats<rank_pack> values = to_floats(load_pack(logits, at));
   fill_from(values, at.count, -infinity());
   return values;
