@@ -62,6 +62,6 @@ def with_grad(rows: int, width: int, classes: int, library: Library) -> Contest:
 
 
 CASES = [
-    Case(f"linear_cross_entropy/T{t}_H{h}_V{v}", 4 * (t + v) * h, partial(with_grad, t, h, v))
+    Case(f"linear_cross_entropy/T{t}_H{h}_V{v}", 4 * (t + v) * h, partial(with_grad, t, h, v), 6 * t * h * v)
     for t, h, v in ((8192, 4096, 128256), (32768, 768, 50257))
 ]
