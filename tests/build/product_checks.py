@@ -68,7 +68,6 @@ def cuda_product_problems(target: str, kernels: list[Kernel], ptx: dict[str, str
     for call in {kernel.call for kernel in portable} - {kernel.call for kernel in hopper}:
         yield f"{call}: no kernel has the Hopper loop"
     for kernel in hopper:
-        # It computes the transpose, so the factors change places.
         product = r"wgmma\.mma_async\S*\.f32\.{0}\.{1}".format(*factor_types(kernel))
         yield from missing_instructions(kernel, ptx, [product, r"cp\.async\.bulk\.tensor", "setmaxnreg"])
     # ptxas says only this when it serializes wgmma or ignores setmaxnreg.

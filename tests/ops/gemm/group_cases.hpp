@@ -163,6 +163,17 @@ TEST_CASE("poisoned rows after the last group are as if they were not there") {
   });
 }
 
+TEST_CASE("any number of rows after the last group can be zeroed") {
+  for (const product_kind& kind : grouped_representatives()) {
+    if (kind.op != product_op::grouped_gemm) continue;
+    for (const numbers& sizes : {numbers{}, numbers{3, 0, 2}, numbers{3, is_full_size() ? 1297.0 : 0}}) {
+      product_spec spec{is_full_size() ? 1300 : 140, is_full_size() ? 256 : 16, 32, sizes};
+      spec.zero_unused_rows = true;
+      check_product(kind, spec);
+    }
+  }
+}
+
 TEST_CASE("rows on both sides of a group's edge inside a tile take their own weights") {
   with_plain_factors(product_op::grouped_gemm, {196, 16, 128, {1, 130, 0, 65}}, [](product_problem& made) {
     random_source unused(0);

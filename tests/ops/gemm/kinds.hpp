@@ -113,6 +113,7 @@ struct output_form<activation_of<Function, T, KeepsZ>> {
 inline fo::gemm_options options_of(const product_problem& made) {
   fo::gemm_options options;
   options.accumulate = made.asked.accumulate;
+  options.zero_unused_rows = made.asked.zero_unused_rows;
   options.alpha = made.alpha();
   return options;
 }

@@ -206,8 +206,10 @@ class forward_problem final : public product_problem {
         sums[i] = element(c, i, a.at(i / cols), column, asked.inputs, bias);
       }
     }
+    const index_t written = (asked.zero_unused_rows ? rows : now.end()) * cols;
+    for (index_t i = now.end() * cols; i < written; ++i) sums[i] = is_added_to(c) ? c[i] : 0;
     expect_if_exists(*results[1], sums);
-    for (index_t i = 0; kind.activation && i < now.end() * cols; ++i) sums[i] = activated(sums[i]);
+    for (index_t i = 0; kind.activation && i < written; ++i) sums[i] = activated(sums[i]);
     c.expect(sums);
   }
 

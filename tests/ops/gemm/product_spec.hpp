@@ -34,6 +34,7 @@ struct product_spec {
   misalignment misaligned = {};
   bool side_by_side = false;  ///< the matrices of a grouped `b`
   bool accumulate = false;
+  bool zero_unused_rows = false;
   bool leaves_out = false;  ///< some of the optional vectors
   bool has_nan = false;     ///< all of group 1, or without groups one element of each factor
   alpha_source alpha = alpha_source::one;
@@ -54,6 +55,7 @@ struct product_spec {
                                                   {misaligned.rest, "outputs misaligned"},
                                                   {side_by_side, "side by side"},
                                                   {accumulate, "accumulating"},
+                                                  {zero_unused_rows, "zeroing unused rows"},
                                                   {leaves_out, "without some vectors"},
                                                   {has_nan, "with NaN"},
                                                   {!far_operand.empty(), far_operand.c_str()},
@@ -121,6 +123,7 @@ inline product_spec with_drawn_options(product_spec spec, std::uint64_t seed) {
   spec.side_by_side = random.one_in(2);
   spec.accumulate = random.one_in(3);
   spec.leaves_out = random.one_in(4);
+  spec.zero_unused_rows = seed % 2 == 1;
   spec.alpha = static_cast<alpha_source>(random.below(3));
   spec.multiprocessor_cap = static_cast<int>(random.below(5));
   return spec;

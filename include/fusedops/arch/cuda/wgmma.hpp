@@ -67,10 +67,10 @@ struct warpgroup_product;
   FUSEDOPS_NAMES_160 ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
 #define FUSEDOPS_NAMES_224 \
   FUSEDOPS_NAMES_192 ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111"
-#define FUSEDOPS_NAMES_256                                                                           \
-  FUSEDOPS_NAMES_224                                                                                 \
-      ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, " \
-      "%127"
+#define FUSEDOPS_NAMES_256                                                                       \
+  FUSEDOPS_NAMES_224                                                                             \
+  ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, " \
+  "%127"
 #define FUSEDOPS_FOUR_SUMS(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
 #define FUSEDOPS_SIXTEEN_SUMS(i) \
   FUSEDOPS_FOUR_SUMS(i), FUSEDOPS_FOUR_SUMS((i) + 4), FUSEDOPS_FOUR_SUMS((i) + 8), FUSEDOPS_FOUR_SUMS((i) + 12)

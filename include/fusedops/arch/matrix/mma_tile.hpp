@@ -26,14 +26,18 @@ struct mma_tile {
   template <class Staged, bool IsRows>
   FUSEDOPS_DEVICE static fragment load(int place, int half, int tile) {
     // Each eight lanes name one quarter, in the order in which the instruction wants its registers.
-    const int lane = device::thread_index() % lanes;
-    const int first_line = line<Staged>(half, tile, 8 * (IsRows ? lane / 8 % 2 : lane / 16));
+    const int lane = device::thread_index() & (lanes - 1);
+    const int x = 8 * (IsRows ? lane / 8 % 2 : lane / 16);
     const int first_byte = 16 * (IsRows ? lane / 16 : lane / 8 % 2);
     fragment loaded;
     FUSEDOPS_UNROLL
     for (int part = 0; part < 2; ++part) {
-      const int offset = Staged::along_depth ? Staged::offset(first_line + lane % 8, 32 * part + first_byte)
-                                             : Staged::offset(16 * part + first_byte / 2 + lane % 8, 2 * first_line);
+      // Whole eights of rows are added apart, or the compiler keeps a swizzled address for each.
+      const int eights = Staged::along_depth ? line<Staged>(0, tile, 0) : 16 * part;
+      const int offset =
+          eights * Staged::row_bytes +
+          (Staged::along_depth ? Staged::offset(line<Staged>(half, 0, x) + lane % 8, 32 * part + first_byte)
+                               : Staged::offset(first_byte / 2 + lane % 8, 2 * line<Staged>(half, tile, x)));
       loaded.half[part] = Unit::template load_matrices<!Staged::along_depth>(place + offset);
     }
     return loaded;

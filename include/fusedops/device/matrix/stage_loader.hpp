@@ -40,31 +40,34 @@ struct copy_in_flight {
   }
 };
 
-/// A thread has the same 16 bytes of several rows. Lines that do not exist get other lines' values, because they reach
-/// no result that is stored.
+/// A thread has the same 16 bytes of several rows. Lines that do not exist get any value, because they reach no result
+/// that is stored.
 template <class T, bool AlongDepth, int Threads, bool Async>
 class stage_loader {
  public:
   using staged = staged_factor<AlongDepth>;
   static constexpr int step_depth = stage_depth_bytes / bytes_of<T>;
 
-  /// `first` is the first line at depth 0. At most `stage_lines` of the `lines` are read.
-  FUSEDOPS_DEVICE stage_loader(const T* first, index_t stride, int lines, bool is_aligned)
-      : first_(first), stride_(stride), lines_(smaller(lines, stage_lines)), is_aligned_(is_aligned) {}
+  /// `first` is the first line at depth 0, and the first step starts at `depth`.
+  FUSEDOPS_DEVICE stage_loader(const T* first, index_t stride, int lines, bool is_aligned, int depth)
+      : next_(first + (AlongDepth ? depth : depth * stride) + own_row(0) * stride + own_col()),
+        stride_(stride),
+        lines_(smaller(lines, stage_lines)),
+        is_aligned_(is_aligned) {}
 
-  /// Takes the depths from `depth` on, of which those in [begin, end) exist.
-  FUSEDOPS_DEVICE void start(int place, int depth, int begin, int end) {
-    is_whole_ = is_aligned_ && depth >= begin && depth + step_depth <= end && (AlongDepth || lines_ % chunk == 0);
-    const T* origin = first_ + (AlongDepth ? depth : depth * stride_);
-    if (!is_whole_) return load_edge(place, origin, begin - depth, end - depth);
-    const T* column = origin + (AlongDepth || own_col() < lines_ ? own_col() : 0);
-    // FP8 products have no registers for the rows' addresses, which the compiler would keep from step to step.
-    const index_t stride = is_fp8<T> ? kept(stride_) : stride_;
-    FUSEDOPS_UNROLL
-    for (int i = 0; i < copies; ++i) {
-      const int row = AlongDepth ? smaller(own_row(i), lines_ - 1) : own_row(i);
-      copy_[i].start(place + own_offset(i), column + row * stride);
+  /// Takes the next step, of whose depths those in [begin, end) exist.
+  FUSEDOPS_DEVICE void start(int place, int begin, int end) {
+    is_whole_ = is_aligned_ && begin <= 0 && end >= step_depth && (AlongDepth || lines_ % chunk == 0);
+    if (is_whole_) {
+      const T* from = next_;
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < copies; ++i, from += pass_rows * stride_) {
+        if ((AlongDepth ? own_row(i) : own_col()) < lines_) copy_[i].start(place + own_offset(i), from);
+      }
+    } else {
+      load_edge(place, begin, end);
     }
+    next_ += AlongDepth ? step_depth : step_depth * stride_;
   }
 
   FUSEDOPS_DEVICE void finish(int place) const {
@@ -76,35 +79,36 @@ class stage_loader {
  private:
   static constexpr int chunk = 16 / bytes_of<T>;
   static constexpr int row_chunks = staged::row_bytes / 16;
+  static constexpr int pass_rows = Threads / row_chunks;
   static constexpr int copies = staged_factor_bytes / 16 / Threads;
 
-  FUSEDOPS_DEVICE static int own_col() { return device::thread_index() % row_chunks * chunk; }
-  FUSEDOPS_DEVICE static int own_row(int i) { return device::thread_index() / row_chunks + i * (Threads / row_chunks); }
+  FUSEDOPS_DEVICE static int own_col() { return (device::thread_index() & (row_chunks - 1)) * chunk; }
+  FUSEDOPS_DEVICE static int own_row(int i) { return device::thread_index() / row_chunks + i * pass_rows; }
   FUSEDOPS_DEVICE static int own_offset(int i) {
     return staged::offset(own_row(0), own_col() * bytes_of<T>) + i * Threads * 16;
   }
 
-  FUSEDOPS_DEVICE void load_edge(int place, const T* origin, int begin, int end) const {
+  FUSEDOPS_DEVICE void load_edge(int place, int begin, int end) const {
     const int from = AlongDepth ? begin - own_col() : 0;
     const int to = (AlongDepth ? end : lines_) - own_col();
     FUSEDOPS_NO_UNROLL
     for (int i = 0; i < copies; ++i) {
       const int row = own_row(i);
       const bool exists = AlongDepth ? row < lines_ : row >= begin && row < end;
-      const index_t position = row * stride_ + own_col();
+      const T* source = next_ + i * pass_rows * stride_;
       auto* slot = at_place<words<4>>(place + own_offset(i));
       if (exists && is_aligned_ && from <= 0 && to >= chunk) {
         copy_in_flight<4, Async> copy{};
-        copy.start(place + own_offset(i), origin + position);
+        copy.start(place + own_offset(i), source);
         copy.finish(place + own_offset(i));
       } else {
-        const auto element = [&](int j) { return j >= from ? origin[position + j] : T{}; };
+        const auto element = [&](int j) { return j >= from ? source[j] : T{}; };
         store_aligned(slot, pack_from<T, chunk>(exists ? to : 0, element));
       }
     }
   }
 
-  const T* first_;
+  const T* next_;
   index_t stride_;
   int lines_;
   bool is_aligned_;

@@ -1,5 +1,5 @@
-// A ring of stages in shared memory between one loading warp and the warps that multiply, on Hopper. In a cluster the
-// blocks load into each other's stages, so a stage is free only when all of them have let it go.
+// A ring of stages in shared memory between one loading warp and the warps that multiply, on Hopper. In a cluster of
+// two the blocks load into each other's stages, so a stage is free only when both have let it go.
 #pragma once
 
 #include "../../arch/backend.hpp"
@@ -13,30 +13,35 @@ namespace FUSEDOPS_DETAIL {
 /// Each warp walks the ring with a copy of its own.
 class stage_ring {
  public:
-  static constexpr int bytes_per_stage = 16;
+  static constexpr int bytes_per_stage = 32;
 
-  FUSEDOPS_DEVICE stage_ring(int place, int stages, int cluster_blocks)
-      : place_(place), stages_(stages), cluster_blocks_(cluster_blocks) {}
+  FUSEDOPS_DEVICE stage_ring(int place, int stages, int cluster_blocks, int rank)
+      : place_(place), stages_(stages), cluster_blocks_(cluster_blocks), rank_(rank) {}
 
   /// By one thread. `reading_warps` counts those of one block.
   FUSEDOPS_DEVICE void initialize(int loading_threads, int reading_warps) const {
     FUSEDOPS_NO_UNROLL
     for (int stage = 0; stage < stages_; ++stage) {
       filled(stage).initialize(loading_threads);
-      freed(stage).initialize(reading_warps * cluster_blocks_);
+      freed(stage).initialize(reading_warps);
+      freed_by_peer(stage).initialize(reading_warps);
     }
   }
 
   FUSEDOPS_DEVICE int stage() const { return stage_; }
   FUSEDOPS_DEVICE phase_barrier filled() const { return filled(stage_); }
 
-  FUSEDOPS_DEVICE void await_free() const { freed(stage_).wait(lap_ ^ 1); }
+  FUSEDOPS_DEVICE void await_free() const {
+    freed(stage_).wait(lap_ ^ 1);
+    if (cluster_blocks_ > 1) freed_by_peer(stage_).wait(lap_ ^ 1);
+  }
   FUSEDOPS_DEVICE void await_filled() const { filled(stage_).wait(lap_); }
 
   /// The whole warp calls it, when all of its lanes are done with the stage.
   FUSEDOPS_DEVICE void release(int stage) const {
-    const int lane = device::thread_index() % 32;
-    if (lane < cluster_blocks_) freed(stage).arrive_in_block(lane);
+    const bool is_first_lane = (device::thread_index() & 31) == 0;
+    freed(stage).arrive(is_first_lane);
+    freed_by_peer(stage).arrive_in_block(cluster_blocks_ - 1 - rank_, is_first_lane && cluster_blocks_ > 1);
   }
 
   FUSEDOPS_DEVICE void release_and_advance() {
@@ -54,10 +59,13 @@ class stage_ring {
  private:
   FUSEDOPS_DEVICE phase_barrier filled(int stage) const { return {place_ + stage * bytes_per_stage}; }
   FUSEDOPS_DEVICE phase_barrier freed(int stage) const { return {place_ + stage * bytes_per_stage + 8}; }
+  /// Apart, because compute-sanitizer cannot follow a barrier that has arrivals from another block.
+  FUSEDOPS_DEVICE phase_barrier freed_by_peer(int stage) const { return {place_ + stage * bytes_per_stage + 16}; }
 
   int place_;
   int stages_;
   int cluster_blocks_;
+  int rank_;
   int stage_ = 0;
   int lap_ = 0;  ///< modulo 2
 };

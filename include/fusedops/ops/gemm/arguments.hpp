@@ -2,12 +2,14 @@
 #pragma once
 
 #include "../../core/views.hpp"
+#include "../activation/functions.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 
 struct gemm_options {
-  bool accumulate = false;  ///< add to the output
-  scalar alpha = 1;         ///< multiplies the product, before the bias
+  bool accumulate = false;        ///< add to the output
+  scalar alpha = 1;               ///< multiplies the product, before the bias
+  bool zero_unused_rows = false;  ///< in `grouped_gemm`: the rows after the last group get the product 0
 };
 
 struct linear_backward_options {

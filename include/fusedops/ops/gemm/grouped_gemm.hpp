@@ -28,7 +28,7 @@ inline std::size_t group_table_bytes(index_t groups) {
 
 }  // namespace detail
 
-/// c[rows of g] = alpha * a[rows of g] b[g]. Rows after the last group are not written.
+/// c[rows of g] = alpha * a[rows of g] b[g]. Rows after the last group are written only with `zero_unused_rows`.
 ///
 /// a  [T, K], not transposed
 /// b  G matrices [K, N], as [G * K, N] or [K, G * N]. For weights [G * N, K] that is `transposed(weights)`.

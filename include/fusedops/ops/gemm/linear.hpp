@@ -3,7 +3,6 @@
 // Both calls fail, and write nothing, on mismatched shapes, null or foreign pointers, or any overlap with an output.
 #pragma once
 
-#include "../activation/functions.hpp"
 #include "detail/linear_backward_call.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE

@@ -35,7 +35,8 @@ constexpr bool require_product() {
   static_assert(are_supported,
                 "fusedops: this target has no matrix instruction for one of these factors. f16 and bf16 need sm_80 or "
                 "gfx90a and later. FP8 needs sm_89, gfx942 or gfx950, the target's native_e4m3 or native_e5m2, and "
-                "tensor, row or block scaling; fusedops::is_supported<op, dtype, scaling mode, architecture> tells");
+                "tensor, row or block scaling. A file for several targets names one, as in basic_context<arch::sm90>; "
+                "fusedops::is_supported<op, dtype, scaling mode, architecture> tells at compile time");
   constexpr bool match = std::is_same_v<a_type, b_type> || (is_fp8<a_type> && is_fp8<b_type>);
   static_assert(!are_supported || match, "fusedops: the factors must be both bf16, both f16 or both FP8");
   constexpr bool are_readable = !A::is_quantized || (A::along_depth && B::along_depth);
@@ -160,6 +161,7 @@ class product_call {
     schedule.cols = static_cast<int>(cols);
     schedule.depth = static_cast<int>(a_.depth());
     schedule.skips_empty_groups = axis == grouping::depth && options_.accumulate;
+    schedule.covers_unused_rows = axis == grouping::rows && options_.zero_unused_rows;
     return schedule;
   }
 
@@ -170,7 +172,7 @@ class product_call {
   template <class Arch, class Before>
   void launch(call<Arch>& op, tile_schedule schedule, const typename B::kernel_type& b, Before before) const {
     if (!op.ready()) return;
-    if (schedule.groups == 0 || schedule.rows == 0 || schedule.cols == 0) {
+    if (schedule.listed_groups() == 0 || schedule.rows == 0 || schedule.cols == 0) {
       schedule.tile_rows = stage_lines;
       return before(schedule);  // bad sizes are still reported
     }

@@ -67,6 +67,12 @@ struct factor_argument {
 /// `DepthIsCols` says which axis of the argument is summed over. Members, so that they can call each other.
 template <bool DepthIsCols>
 struct factor_from {
+  template <class Other>
+  static auto of(const Other& /*other*/) {
+    static_assert(sizeof(Other) == 0,
+                  "fusedops: a factor must be a matrix, a quantized tensor, or `transposed` or `both` of those");
+    return of(matrix_view<const bf16>{});
+  }
   template <class T>
   static auto of(const matrix_view<T>& view) {
     return factor_argument<std::remove_const_t<T>, unscaled, DepthIsCols>{nullptr, false, view, {}};
@@ -91,6 +97,11 @@ struct factor_from {
   template <class First>
   static auto of(const both_outputs<First, amax_output>& measured) {
     return of(measured.first);
+  }
+
+  template <class Inner, class T>
+  static auto of(const summed_output<Inner, T>& summed) {
+    return of(summed.inner);
   }
 
   /// The first copy, unless only the second is FP8 that this product can read.

@@ -8,7 +8,7 @@ FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
 inline group_table claim_group_table(workspace_claims& claims, index_t groups) {
-  return {claims.take<int>(groups + 1), claims.take<int>(groups + 1), claims.take<std::uint32_t>(1)};
+  return {claims.take<int>(groups + 2), claims.take<int>(groups + 2), claims.take<std::uint32_t>(1)};
 }
 
 template <class Size>
@@ -38,12 +38,16 @@ struct group_table_kernel {
     int own_tiles = 0;
     walk(first, last, own_start, [&](int /*group*/, int /*end*/, int tiles) { own_tiles += tiles; });
     auto tile_end = static_cast<int>(sum_before(own_tiles, 1));
+    int own_end = own_start;
     walk(first, last, own_start, [&](int group, int end, int tiles) {
       tile_end += tiles;
       table.starts[group + 1] = end;
       table.tile_starts[group + 1] = tile_end;
+      own_end = end;
     });
-    if (thread == 0) {
+    if (thread == max_threads - 1) {
+      table.starts[groups + 1] = extent;  // the unused rows
+      table.tile_starts[groups + 1] = tile_end + ceil_div(extent - own_end, tile_rows);
       table.starts[0] = 0;
       table.tile_starts[0] = 0;
       *table.drawn = 0;

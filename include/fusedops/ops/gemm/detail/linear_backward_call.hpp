@@ -63,6 +63,10 @@ status run_linear_backward(const basic_context<Arch>& ctx, const DY& dy, const X
     op.same_shape("weight", weight_down.shape(), "transposed dy times x", {dy_across.depth(), x_down.lines()});
     of_x.declare_dense(op);
     of_weight.declare_dense(op);
+    const auto launch_products = [&] {
+      of_x.launch_dense(op);
+      of_weight.launch_dense(op);
+    };
     if constexpr (has_bias) {
       if (op.ok() && is_given(dbias)) {
         auto sums = column_sums_of(dy_across, dbias, options.accumulate);
@@ -70,12 +74,13 @@ status run_linear_backward(const basic_context<Arch>& ctx, const DY& dy, const X
         workspace_claims claims = op.claims();
         sums.claim(claims);
         op.uses_workspace(claims.needed());
+        launch_products();  // first, because a device may have no code for them
         const auto input = as_input(dy_across.view);
         launch_map<any_width>(op, input_source<std::remove_const_t<decltype(input)>>{input}, sums);
+        return op.result();
       }
     }
-    of_x.launch_dense(op);
-    of_weight.launch_dense(op);
+    launch_products();
   }
   return op.result();
 }

@@ -73,6 +73,7 @@ struct portable_product_kernel {
     FUSEDOPS_DEVICE int row_half() const { return static_cast<int>(thread / tile_type::lanes / 2 % 2); }
     FUSEDOPS_DEVICE int col_half() const { return static_cast<int>(thread / tile_type::lanes % 2); }
     FUSEDOPS_DEVICE int top_row(int down) const { return tile_type::template line<a_staged>(row_half(), down, 0); }
+    FUSEDOPS_DEVICE int left_col(int across) const { return tile_type::template line<b_staged>(col_half(), across, 0); }
     FUSEDOPS_DEVICE int row(int down, int i) const {
       return tile_type::template line<a_staged>(row_half(), down, tile_type::sum_row(lane(), i));
     }
@@ -86,18 +87,18 @@ struct portable_product_kernel {
   /// Everything that one step needs.
   class step_loader {
    public:
-    FUSEDOPS_DEVICE step_loader(const Product& work, const product_tile& tile)
+    FUSEDOPS_DEVICE step_loader(const Product& work, const product_tile& tile, int depth)
         : work_(work),
           tile_(tile),
-          a_(work.a.line(0, tile.first_row), work.a.stride, tile.rows, work.a.is_aligned),
-          b_(work.b.line(tile.group, tile.first_col), work.b.stride, cols(), work.b.is_aligned) {}
+          a_(work.a.line(0, tile.first_row), work.a.stride, tile.rows, work.a.is_aligned, depth),
+          b_(work.b.line(tile.group, tile.first_col), work.b.stride, cols(), work.b.is_aligned, depth) {}
 
     FUSEDOPS_DEVICE void start(int place, int depth) {
-      a_.start(place, depth, tile_.depth_begin, tile_.depth_end);
-      b_.start(place + staged_factor_bytes, depth, tile_.depth_begin, tile_.depth_end);
+      a_.start(place, tile_.depth_begin - depth, tile_.depth_end - depth);
+      b_.start(place + staged_factor_bytes, tile_.depth_begin - depth, tile_.depth_end - depth);
       FUSEDOPS_UNROLL
       for (int i = 0; Product::has_staged_scales && i < scale_copies; ++i) {
-        const int slot = device::thread_index() + i * threads;
+        const int slot = kept(device::thread_index()) + i * threads;  // there is no register for its address
         const float* scale = slot < stage_lines ? scale_of(work_.a.scales, tile_.first_row, tile_.rows, slot, depth)
                                                 : scale_of(work_.b.scales, tile_.first_col, cols(), slot, depth);
         scales_[i].start(scale_place(place, i), scale);
@@ -131,28 +132,39 @@ struct portable_product_kernel {
     copy_in_flight<1, Arch::async_copy> scales_[scale_copies] = {};
   };
 
-  /// The loop runs `stages - 1` steps ahead with its loads, so its first rounds only load.
+  /// The loads run `stages - 1` steps ahead.
   FUSEDOPS_DEVICE void multiply(const product_tile& tile, wave_sums& sums) const {
-    step_loader loader(work, tile);
     const int first_depth = tile.first_depth<a_staged::along_depth>(step_depth);
+    step_loader loader(work, tile, first_depth);
     const int steps = ceil_div(tile.depth_end - first_depth, step_depth);
     const auto place_of = [](int step) { return shared_place(0) + (step & (stages - 1)) * (shared_bytes / stages); };
-    FUSEDOPS_NO_UNROLL
-    for (int step = 1 - stages; step < steps; ++step) {
-      if (step >= 0) {
-        async_wait<stages - 2>();
-        device::sync_block();
-      }
-      const int ahead = step + stages - 1;
-      if (ahead < steps) loader.start(place_of(ahead), first_depth + ahead * step_depth);
+    const auto start_loading = [&](int step) {
+      if (step < steps) loader.start(place_of(step), first_depth + step * step_depth);
       async_commit();
-      if (step >= 0) multiply_stage(place_of(step), tile.rows, sums);
+    };
+    FUSEDOPS_NO_UNROLL
+    for (int step = 0; step < stages - 1; ++step) {
+      start_loading(step);
+      if (step < steps) loader.finish(place_of(step));
+    }
+    FUSEDOPS_NO_UNROLL
+    for (int step = 0; step < steps; ++step) {
+      const int ahead = step + stages - 1;
+      async_wait<stages - 2>();
+      device::sync_block();
+      multiply_stage(place_of(step), tile.rows, work.schedule.cols - tile.first_col, sums,
+                     [&] { start_loading(ahead); });
       if (ahead < steps) loader.finish(place_of(ahead));
     }
     device::sync_block();
   }
 
-  FUSEDOPS_DEVICE static void multiply_stage(int place, int rows, wave_sums& sums) {
+  /// Calls `meanwhile` while the first fragments are on their way.
+  template <class Meanwhile>
+  FUSEDOPS_DEVICE static void multiply_stage(int place, int rows, [[maybe_unused]] int cols_left, wave_sums& sums,
+                                             Meanwhile meanwhile) {
+    // Where FP8 is widened, there are registers only for the fragments in use. A branch keeps ptxas from loading more.
+    constexpr bool loads_early = !(Product::is_narrow && widens_fp8);
     const seat own = own_seat();
     const auto load_rows = [&](int down) {
       return tile_type::template load<a_staged, true>(place, own.row_half(), down);
@@ -161,11 +173,11 @@ struct portable_product_kernel {
     const auto load_cols = [&](int across) {
       cols[across] = tile_type::template load<b_staged, false>(place + staged_factor_bytes, own.col_half(), across);
     };
-    constexpr bool loads_early = !(Product::is_narrow && widens_fp8);
     FUSEDOPS_UNROLL
     for (int across = 0; loads_early && across < wave_tiles; ++across) load_cols(across);
     typename tile_type::fragment next_rows{};
     if constexpr (loads_early) next_rows = load_rows(0);
+    meanwhile();
     FUSEDOPS_UNROLL
     for (int down = 0; down < wave_tiles; ++down) {
       if (own.top_row(down) >= rows) break;
@@ -173,11 +185,14 @@ struct portable_product_kernel {
       if (loads_early && down + 1 < wave_tiles) next_rows = load_rows(down + 1);
       FUSEDOPS_UNROLL
       for (int across = 0; across < wave_tiles; ++across) {
-        if constexpr (!loads_early) load_cols(across);
+        if constexpr (!loads_early) {
+          if (own.left_col(across) >= cols_left) break;
+          load_cols(across);
+        }
         if constexpr (Product::is_narrow) {
           float partial[sums_per_lane] = {};
           tile_type::template multiply<a_type, b_type>(own_rows, cols[across], partial);
-          add_scaled(place, down, across, partial, sums[down][across]);
+          add_scaled(place, own, down, across, partial, sums[down][across]);
         } else {
           tile_type::template multiply<a_type, b_type>(own_rows, cols[across], sums[down][across]);
         }
@@ -185,16 +200,32 @@ struct portable_product_kernel {
     }
   }
 
-  FUSEDOPS_DEVICE static void add_scaled([[maybe_unused]] int place, [[maybe_unused]] int down,
-                                         [[maybe_unused]] int across, const float* partial, float* sums) {
+  FUSEDOPS_DEVICE static void add_scaled([[maybe_unused]] int place, [[maybe_unused]] seat own,
+                                         [[maybe_unused]] int down, [[maybe_unused]] int across, const float* partial,
+                                         float* sums) {
     FUSEDOPS_UNROLL
     for (int i = 0; i < sums_per_lane; ++i) {
       if constexpr (Product::has_staged_scales) {
         const float* scales = at_place<float>(place + scales_offset, 2 * stage_lines);
-        const int col = Product::scaling == scaling_time::per_slice_same_cols ? 0 : own_seat().col(across, i);
-        sums[i] = multiply_add(partial[i], scales[own_seat().row(down, i)] * scales[stage_lines + col], sums[i]);
+        const int col = Product::scaling == scaling_time::per_slice_same_cols ? 0 : own.col(across, i);
+        sums[i] = multiply_add(partial[i], scales[own.row(down, i)] * scales[stage_lines + col], sums[i]);
       } else {
         sums[i] += partial[i];
+      }
+    }
+  }
+
+  FUSEDOPS_DEVICE void apply_terms(const product_tile& tile, wave_sums& sums) const {
+    const float factor = work.epilogue.factor(tile);
+    if (factor == 1 && work.epilogue.bias == nullptr) return;
+    const seat own{kept(own_seat().thread)};
+    FUSEDOPS_UNROLL
+    for (int across = 0; across < wave_tiles; ++across) {
+      FUSEDOPS_UNROLL
+      for (int i = 0; i < sums_per_lane; ++i) {
+        const float bias = work.epilogue.bias_of(tile.first_col + own.col(across, i));
+        FUSEDOPS_UNROLL
+        for (auto& row_of_tiles : sums) row_of_tiles[across][i] = multiply_add(row_of_tiles[across][i], factor, bias);
       }
     }
   }
@@ -203,7 +234,7 @@ struct portable_product_kernel {
   FUSEDOPS_DEVICE void store(const product_tile& tile, wave_sums& sums) const {
     constexpr int pass_rows = stage_lines / 2;
     constexpr int strip_bytes = pass_rows * float_strip::row_bytes;
-    const float factor = work.epilogue.factor(tile);
+    apply_terms(tile, sums);
     FUSEDOPS_UNROLL
     for (int top = 0; top < stage_lines; top += pass_rows) {
       if (top >= tile.rows) break;
@@ -214,13 +245,12 @@ struct portable_product_kernel {
         FUSEDOPS_UNROLL
         for (int i = 0; i < sums_per_lane; ++i) {
           const int col = own.col(across, i);
-          const float bias = work.epilogue.bias_of(tile.first_col + col);
           const int column = shared_place(0) + col / float_strip::cols * strip_bytes;
           FUSEDOPS_UNROLL
           for (int down = 0; down < wave_tiles; ++down) {
             if (own.top_row(down) / pass_rows != top / pass_rows) continue;
             const int offset = float_strip::offset(own.row(down, i) % pass_rows, col % float_strip::cols);
-            *at_place<float>(column + offset) = multiply_add(sums[down][across][i], factor, bias);
+            *at_place<float>(column + offset) = sums[down][across][i];
           }
         }
       }

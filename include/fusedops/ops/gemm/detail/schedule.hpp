@@ -15,8 +15,8 @@ enum class grouping : std::uint8_t { none, rows, depth };
 
 /// Written on the device before each grouped product.
 struct group_table {
-  int* starts;       ///< [groups + 1], within the axis
-  int* tile_starts;  ///< [groups + 1], in rows of tiles
+  int* starts;       ///< [listed groups + 1], within the axis
+  int* tile_starts;  ///< [listed groups + 1], in rows of tiles
   std::uint32_t* drawn;
 };
 
@@ -41,6 +41,7 @@ struct tile_schedule {
   int groups;
   int rows, cols, depth;  ///< the grouped axis counts all groups, and the others one
   bool skips_empty_groups;
+  bool covers_unused_rows;  ///< as one more group, without depth
   group_table table;
 
   int tile_rows, tile_cols;
@@ -48,10 +49,13 @@ struct tile_schedule {
   int band_rows;
   int workers;
 
+  FUSEDOPS_HOST_DEVICE int listed_groups() const { return groups + (covers_unused_rows ? 1 : 0); }
+
   /// A bound for groups of rows, and else exact.
   [[nodiscard]] index_t most_tiles() const {
     const index_t down = ceil_div<index_t>(rows, tile_rows);
-    const index_t all_down = axis == grouping::rows ? smaller<index_t>(down + groups - 1, rows) : down * groups;
+    const index_t all_down =
+        axis == grouping::rows ? smaller<index_t>(down + listed_groups() - 1, rows) : down * groups;
     return all_down * ceil_div(cols, tile_cols);
   }
 
@@ -81,8 +85,9 @@ struct tile_schedule {
     int tiles_above = 0;
     int down = 0;
     if (axis == grouping::rows) {
-      if (tile_row >= table.tile_starts[groups]) return {};
+      if (tile_row >= table.tile_starts[listed_groups()]) return {};
       tile.group = group_of(tile_row);
+      if (tile.group == groups) tile.depth_end = 0;
       tiles_above = table.tile_starts[tile.group];
       down = table.tile_starts[tile.group + 1] - tiles_above;
       tile.first_row = table.starts[tile.group];
@@ -110,7 +115,7 @@ struct tile_schedule {
   FUSEDOPS_DEVICE int group_of(int tile_row) const {
     int low = 0;
     FUSEDOPS_NO_UNROLL
-    for (int high = groups; high - low > 1;) {
+    for (int high = listed_groups(); high - low > 1;) {
       const int middle = low + (high - low) / 2;
       const bool is_later = table.tile_starts[middle] > tile_row;
       high = is_later ? middle : high;

@@ -17,8 +17,7 @@ struct hopper_plan {
   tensor_map a, b, c;
   int cluster_blocks;
   int stages;
-  int parking_bytes;    ///< for each multiplying warpgroup
-  int steps_of_notice;  ///< how long before a tile's last load the next tile is drawn
+  int parking_bytes;  ///< for each multiplying warpgroup
   sum_route route;
 };
 
@@ -49,6 +48,7 @@ struct hopper_block {
   static constexpr int sums_per_thread = most_rows * cols / multiplying_groups / warpgroup_threads;
   static constexpr int least_parking_bytes = 16 * 1024;  ///< with 16-bit factors, that is all that is used
   static constexpr int most_stages = 4;
+  static constexpr int steps_of_notice = 5;  ///< how long before a tile's last load the next tile is drawn
   static constexpr int stage_bytes = (most_rows + cols) / panel_rows * panel_bytes;
   static constexpr int scale_bytes = Product::has_staged_scales ? (most_rows + cols) * bytes_of<float> : 0;
   static constexpr int alignment = 1024;
@@ -64,22 +64,29 @@ struct hopper_block {
     return alignment + head_bytes + stages * stage_bytes + multiplying_groups * parking_bytes;
   }
 
-  FUSEDOPS_DEVICE stage_ring ring() const { return {base, plan.stages, plan.cluster_blocks}; }
+  FUSEDOPS_DEVICE stage_ring ring() const { return {base, plan.stages, plan.cluster_blocks, rank}; }
 
   // From the scheduling thread of the first block to each block's loading warp.
   FUSEDOPS_DEVICE phase_barrier tile_wanted() const { return {base + 128}; }
   FUSEDOPS_DEVICE phase_barrier tile_drawn() const { return {base + 136}; }
+  FUSEDOPS_DEVICE phase_barrier tile_wanted_by_peer() const { return {base + 144}; }
   FUSEDOPS_DEVICE int drawn_tile() const { return base + 160; }
 
   // The numbers of barriers for `sync_some`.
   static constexpr int both_groups_barrier = 1;
   FUSEDOPS_DEVICE static int strip_barrier(int group) { return 2 + group; }
+  FUSEDOPS_DEVICE void ask_for_tile() const {
+    if (rank == 0) return tile_wanted().arrive();
+    tile_wanted_by_peer().arrive_in_block(0);
+  }
 
   /// A tile reaches the multiplying warps with its first stage.
   FUSEDOPS_DEVICE product_tile& tile_in(int stage) const { return at_place<product_tile>(base + 256)[stage]; }
   FUSEDOPS_DEVICE product_tile await_tile(const stage_ring& own) const {
     own.await_filled();
-    return tile_in(own.stage());
+    const product_tile tile = tile_in(own.stage());
+    device::sync_wave();
+    return tile;
   }
 
   FUSEDOPS_DEVICE int row_scales(int stage) const { return base + control_bytes + stage * scale_bytes; }

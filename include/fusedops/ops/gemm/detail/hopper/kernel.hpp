@@ -47,10 +47,12 @@ struct hopper_product_kernel {
   using multiplier = std::conditional_t<Product::is_narrow, narrow_multiplier<Product>, wide_multiplier<Product>>;
 
   FUSEDOPS_DEVICE void initialize(const block_type& block) const {
+    constexpr int scale_warps = Product::has_staged_scales ? 2 : 0;
     prefetch_map(plan.a);
     prefetch_map(plan.b);
-    block.ring().initialize(Product::has_staged_scales ? 1 + 32 : 1, 4 * block_type::multiplying_groups);
-    block.tile_wanted().initialize(plan.cluster_blocks * (Product::has_staged_scales ? 2 : 1));
+    block.ring().initialize(1 + 32 * scale_warps, 4 * block_type::multiplying_groups);
+    block.tile_wanted().initialize(1 + scale_warps);
+    block.tile_wanted_by_peer().initialize(1 + scale_warps);
     block.tile_drawn().initialize(1);
   }
 
@@ -61,8 +63,9 @@ struct hopper_product_kernel {
       load_panels<1>(block);
     } else if (warp == 1) {
       if (block.rank == 0 && is_elected()) draw_tiles(block, worker);
-    } else if (warp == 2) {
-      if constexpr (Product::has_staged_scales) load_scales(block);
+    } else if constexpr (Product::has_staged_scales) {
+      if (warp == 2) return load_scales<true>(block);
+      load_scales<false>(block);
     }
   }
 };

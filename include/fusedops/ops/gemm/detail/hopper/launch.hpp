@@ -63,7 +63,7 @@ int best_stages(const Product& work, sum_route route) {
   const bool parks_floats =
       route == sum_route::threads || std::is_same_v<typename Product::epilogue_type::value_type, float>;
   const bool has_short_groups =
-      work.schedule.axis == grouping::rows && work.schedule.rows / work.schedule.groups <= 192;
+      work.schedule.axis == grouping::rows && work.schedule.rows / work.schedule.listed_groups() <= 192;
   return hopper_block<Product>::most_stages - (Product::is_narrow && (parks_floats || !has_short_groups) ? 1 : 0);
 }
 
@@ -87,7 +87,6 @@ bool try_launch_on_hopper(call<Arch>& op, const Product& work, Before before) {
   plan.cluster_blocks =
       op.facts().cluster_blocks > 1 && multiprocessors > 1 && (across % 2 == 0 || across > 24) ? 2 : 1;
   plan.stages = best_stages(work, plan.route);
-  plan.steps_of_notice = 5;
   schedule.tile_cols = plan.cluster_blocks * block::cols;
   schedule.granule_shift = ceil_log2(block::granule);
   schedule.band_rows = 8;

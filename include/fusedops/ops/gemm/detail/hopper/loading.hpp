@@ -1,4 +1,4 @@
-// The warps that feed the Hopper main loop: one draws tiles, one loads their factors, and one the factors' scales.
+// The warps that feed the Hopper main loop: one draws tiles, one loads their factors, and two the factors' scales.
 #pragma once
 
 #include "block.hpp"
@@ -15,11 +15,12 @@ FUSEDOPS_DEVICE void draw_tiles(const hopper_block<Product>& block, int worker) 
   for (int parity = 0;; parity ^= 1) {
     const product_tile tile = block.work.schedule.next(worker, number);
     *at_place<product_tile>(block.drawn_tile()) = tile;
-    block.tile_drawn().arrive_expecting(0);
+    block.tile_drawn().arrive();
     if (block.plan.cluster_blocks > 1)
       block.tile_drawn().deliver_to_block(1, block.drawn_tile(), bit_cast<words<8>>(tile));
     if (tile.rows == 0) return;
     block.tile_wanted().wait(parity);
+    if (block.plan.cluster_blocks > 1) block.tile_wanted_by_peer().wait(parity);
   }
 }
 
@@ -44,12 +45,12 @@ FUSEDOPS_DEVICE void load_panels(const hopper_block<Product>& block) {
   for_each_drawn_tile(block, [&](const product_tile& tile, int steps, stage_ring& ring) {
     const int row_panels = ceil_div(tile.rows, panel_rows);
     const int matrix = block.work.b.group_step == 0 ? 0 : tile.group;
-    const int asking_step = larger(steps - block.plan.steps_of_notice, 0);
-    if (asking_step == 0) block.tile_wanted().arrive_in_block(0);
+    const int asking_step = larger(steps - block_type::steps_of_notice, 0);
+    if (asking_step == 0) block.ask_for_tile();
     ring.await_free();
     block.tile_in(ring.stage()) = tile;
     if (steps == 0) {  // it still takes a stage, to be seen
-      ring.filled().arrive_expecting(0);
+      ring.filled().arrive();
       ring.advance();
     }
     int depth = block_type::first_depth(tile);
@@ -80,47 +81,42 @@ FUSEDOPS_DEVICE void load_panels(const hopper_block<Product>& block) {
           load_box(block.plan.a, at, block.row_panel(ring.stage(), i), ring.filled());
         }
       }
-      if (step == asking_step) block.tile_wanted().arrive_in_block(0);
+      if (step == asking_step) block.ask_for_tile();
       ring.advance();
     }
   });
 }
 
-/// One warp. It copies single floats, which suits every layout. A lane has one line in each 32.
-template <class Product>
+/// One warp, for the tile's rows or its columns. It copies single floats, which suits every layout. A lane has one line
+/// in each 32, and lines that do not exist get the last one's scale.
+template <bool OfRows, class Product>
 FUSEDOPS_DEVICE void load_scales(const hopper_block<Product>& block) {
   using block_type = hopper_block<Product>;
-  const int lane = device::thread_index() % 32;
+  constexpr int scaled_cols = Product::scaling == scaling_time::per_slice_same_cols ? 32 : block_type::cols;
+  constexpr int copies = (OfRows ? block_type::most_rows : scaled_cols) / 32;
+  const factor_scales& scales = OfRows ? block.work.a.scales : block.work.b.scales;
+  const int lane = multiplying_seat::lane();
   for_each_drawn_tile(block, [&](const product_tile& tile, int steps, stage_ring& ring) {
-    const factor_scales& of_rows = block.work.a.scales;
-    const factor_scales& of_cols = block.work.b.scales;
-    constexpr int scaled_cols = Product::scaling == scaling_time::per_slice_same_cols ? 1 : block_type::cols;
-    const int rows = steps == 0 ? 0 : tile.rows;
-    const int cols = steps == 0 ? 0 : smaller(scaled_cols, block.work.schedule.cols - tile.first_col);
-    const int first_slice = tile.depth_begin / slice_depth;
-    const float* row_scale = of_rows.of(0, tile.first_row + lane) + first_slice * of_rows.slice_step;
-    const float* col_scale = of_cols.of(tile.group, tile.first_col + lane) + first_slice * of_cols.slice_step;
-    const int row_phase = (tile.first_row + lane) & ((1 << of_rows.line_shift) - 1);
+    const int first = (OfRows ? tile.first_row : tile.first_col) + lane;
+    const int last = (OfRows ? tile.first_row + tile.rows : block.work.schedule.cols) - 1;
+    const index_t first_slice = tile.depth_begin / slice_depth * scales.slice_step;
+    const float* next[copies];
+    FUSEDOPS_UNROLL
+    for (int i = 0; i < copies; ++i)
+      next[i] = kept_global(scales.of(tile.group, smaller(first + 32 * i, last)) + first_slice);
     device::sync_wave();
-    if (lane == 0) block.tile_wanted().arrive_in_block(0);
+    if (lane == 0) block.ask_for_tile();
     FUSEDOPS_NO_UNROLL
     for (int step = 0; step < larger(steps, 1); ++step) {
+      const int place = (OfRows ? block.row_scales(ring.stage()) : block.col_scales(ring.stage())) + 4 * lane;
       ring.await_free();
-      const int row_place = block.row_scales(ring.stage()) + 4 * lane;
       FUSEDOPS_UNROLL
-      for (int first = 0; first < block_type::most_rows; first += 32) {
-        const float* scale = row_scale + ((row_phase + first) >> of_rows.line_shift) * of_rows.line_step;
-        if (first + lane < rows) async_copy<1>(at_place<float>(row_place + 4 * first), scale);
-      }
-      FUSEDOPS_UNROLL
-      for (int first = 0; first < scaled_cols; first += 32) {
-        const int place = block.col_scales(ring.stage()) + 4 * (first + lane);
-        if (first + lane < cols) async_copy<1>(at_place<float>(place), col_scale + first * of_cols.line_step);
+      for (int i = 0; i < copies; ++i) {
+        if (steps > 0) async_copy<1>(at_place<float>(place + 4 * 32 * i), next[i]);
+        next[i] = kept_global(next[i] + scales.slice_step);
       }
       ring.filled().arrive_after_copies();
       ring.advance();
-      row_scale += of_rows.slice_step;
-      col_scale += of_cols.slice_step;
     }
   });
 }

@@ -25,17 +25,12 @@ class narrow_multiplier {
     const narrow_storer<Product> storer(block_, seat_);
     for (product_tile tile = block_.await_tile(ring_); tile.rows != 0; tile = block_.await_tile(ring_)) {
       float sums[block_type::sums_per_thread] = {};
-      if (!tile.has_depth()) ring_.release_and_advance();
-      FUSEDOPS_NO_UNROLL
-      for (int depth = block_type::first_depth(tile); depth < tile.depth_end; depth += slice_depth) {
-        ring_.await_filled();
-        clear_other_groups(tile.depth_begin - depth, tile.depth_end - depth);
-        FUSEDOPS_UNROLL
-        for (int half = 0; half < 2; ++half) {
-          const int top = block_type::narrow_top_row(seat_.group, half);
-          if (top < tile.rows) add_slice(top, depth + slice_depth >= tile.depth_end, sums + half * half_sums);
-        }
+      if (!tile.has_depth()) {
         ring_.release_and_advance();
+      } else if (block_.work.schedule.axis == grouping::depth) {
+        multiply_halves<true>(tile, sums);
+      } else {
+        multiply_halves<false>(tile, sums);
       }
       storer.store(tile, sums);
     }
@@ -45,10 +40,58 @@ class narrow_multiplier {
  private:
   static constexpr int half_sums = block_type::sums_per_thread / 2;
   static constexpr scaling_time scaling = Product::scaling;
+  static constexpr bool reads_col_scales = scaling == scaling_time::per_slice || scaling == scaling_time::per_line;
 
-  FUSEDOPS_DEVICE void add_slice(int top, [[maybe_unused]] bool is_last, float* sums) {
-    const panel_factor<typename block_type::a_type, true> rows{block_.row_panel(ring_.stage(), top / panel_rows)};
-    const panel_factor<typename block_type::b_type, true> cols{block_.col_panel(ring_.stage(), 0)};
+  FUSEDOPS_DEVICE int top_row(int half) const { return block_type::narrow_top_row(seat_.group, half); }
+
+  template <bool SharesSlices>
+  FUSEDOPS_DEVICE void multiply_halves(const product_tile& tile, float* sums) {
+    if (top_row(1) < tile.rows) return multiply_slices<2, SharesSlices>(tile, sums);
+    multiply_slices<1, SharesSlices>(tile, sums);
+  }
+
+  /// Whatever comes between two products idles the tensor cores. So that is the additions and no branch, and all
+  /// else is done while a product runs.
+  template <int Halves, bool SharesSlices>
+  FUSEDOPS_DEVICE void multiply_slices(const product_tile& tile, float* sums) {
+    const int first_depth = block_type::first_depth(tile);
+    int left = tile.depth_end - first_depth;
+    if (SharesSlices) clear_other_groups(tile.depth_begin - first_depth, left);
+    FUSEDOPS_NO_UNROLL
+    do {
+      const int stage = ring_.stage();
+      left -= slice_depth;
+      float_pair of_rows[Halves];
+      FUSEDOPS_UNROLL
+      for (int half = 0; half < Halves; ++half) {
+        start_product(stage, half);
+        FUSEDOPS_UNROLL
+        for (int i = 0; half == 0 && i < Halves; ++i) of_rows[i] = row_scales(stage, top_row(i));
+        if (half == Halves - 1) {
+          device::sync_wave();  // every lane has its scales
+          ring_.advance();
+          if (left > 0) ring_.await_filled();
+          if (SharesSlices && left > 0) clear_other_groups(0, left);
+        }
+        await_products<0>();
+        pin_sums<half_sums>(partial_);
+        if (half == Halves - 1 && !reads_col_scales) ring_.release(stage);
+        add_partial(stage, of_rows[half], sums + half * half_sums);
+      }
+      FUSEDOPS_UNROLL
+      for (int half = 0; scaling == scaling_time::per_line && left <= 0 && half < Halves; ++half) {
+        each_scale(stage, of_rows[half], [&](int i, float scale) { sums[half * half_sums + i] *= scale; });
+      }
+      if (reads_col_scales) {
+        device::sync_wave();
+        ring_.release(stage);
+      }
+    } while (left > 0);
+  }
+
+  FUSEDOPS_DEVICE void start_product(int stage, int half) {
+    const panel_factor<typename block_type::a_type, true> rows{block_.row_panel(stage, top_row(half) / panel_rows)};
+    const panel_factor<typename block_type::b_type, true> cols{block_.col_panel(stage, 0)};
     pin_sums<half_sums>(partial_);
     begin_products();
     FUSEDOPS_UNROLL
@@ -56,25 +99,23 @@ class narrow_multiplier {
       warpgroup_product<block_type::cols>::start(rows, cols, part, part > 0, partial_);
     }
     commit_products();
-    const float_pair of_rows = row_scales(top);
-    await_products<0>();
-    pin_sums<half_sums>(partial_);
+  }
+
+  FUSEDOPS_DEVICE void add_partial([[maybe_unused]] int stage, [[maybe_unused]] float_pair of_rows, float* sums) const {
     if constexpr (scaling == scaling_time::per_slice || scaling == scaling_time::per_slice_same_cols) {
-      each_scale(of_rows, [&](int i, float scale) { sums[i] = multiply_add(partial_[i], scale, sums[i]); });
+      each_scale(stage, of_rows, [&](int i, float scale) { sums[i] = multiply_add(partial_[i], scale, sums[i]); });
     } else {
       FUSEDOPS_UNROLL
       for (int i = 0; i < half_sums; ++i) sums[i] += partial_[i];
-      if (scaling == scaling_time::per_line && is_last)
-        each_scale(of_rows, [&](int i, float scale) { sums[i] *= scale; });
     }
   }
 
   /// Times the columns' scale, if they share one.
-  FUSEDOPS_DEVICE float_pair row_scales([[maybe_unused]] int top) const {
+  FUSEDOPS_DEVICE float_pair row_scales([[maybe_unused]] int stage, [[maybe_unused]] int top) const {
     if constexpr (Product::has_staged_scales) {
-      const int place = block_.row_scales(ring_.stage()) + 4 * (top + seat_.first_line());
+      const int place = block_.row_scales(stage) + 4 * (top + seat_.first_line());
       const bool is_same = scaling == scaling_time::per_slice_same_cols;
-      const float of_cols = is_same ? *at_place<float>(block_.col_scales(ring_.stage())) : 1;
+      const float of_cols = is_same ? *at_place<float>(block_.col_scales(stage)) : 1;
       return {*at_place<float>(place) * of_cols, *at_place<float>(place + 4 * 8) * of_cols};
     } else {
       return {};
@@ -82,12 +123,12 @@ class narrow_multiplier {
   }
 
   template <class Use>
-  FUSEDOPS_DEVICE void each_scale(float_pair of_rows, Use use) const {
+  FUSEDOPS_DEVICE void each_scale([[maybe_unused]] int stage, float_pair of_rows, Use use) const {
     FUSEDOPS_UNROLL
     for (int first = 0; first < half_sums; first += 4) {
       float_pair of_cols{1, 1};
-      if constexpr (scaling != scaling_time::per_slice_same_cols) {
-        const int place = block_.col_scales(ring_.stage()) + 4 * (2 * first + seat_.second_line());
+      if constexpr (reads_col_scales) {
+        const int place = block_.col_scales(stage) + 4 * (2 * first + seat_.second_line());
         of_cols = bit_cast<float_pair>(load_words<2>(at_place<words<2>>(place)));
       }
       FUSEDOPS_UNROLL
@@ -100,19 +141,26 @@ class narrow_multiplier {
   /// The copy engine cannot clip within a row, so a slice that a group shares arrives whole. Both factors are cleared
   /// outside [begin, end), as either may hold NaN there.
   FUSEDOPS_DEVICE void clear_other_groups(int begin, int end) const {
-    if (block_.work.schedule.axis != grouping::depth || (begin <= 0 && end >= slice_depth)) return;
+    if (begin <= 0 && end >= slice_depth) return;
     constexpr int threads = block_type::multiplying_groups * warpgroup_threads;
     const int thread = seat_.group * warpgroup_threads + 32 * seat_.warp + seat_.lane();
     const int first = 16 * ((thread ^ thread / 8) % 8);
     const auto bytes_below = [](int count) { return count >= 4 ? ~0U : (1U << (8 * larger(count, 0))) - 1; };
-    if (first < begin || first + 16 > end) {
+    const int place = block_.row_panel(ring_.stage(), 0) + 16 * thread;
+    if (first + 16 <= begin || first >= end) {
+      FUSEDOPS_UNROLL
+      for (int offset = 0; offset < block_type::stage_bytes; offset += 16 * threads) {
+        store_words(at_place<words<4>>(place + offset), words<4>{});
+      }
+    } else if (first < begin || first + 16 > end) {
       FUSEDOPS_NO_UNROLL
-      for (int offset = 16 * thread; offset < block_type::stage_bytes; offset += 16 * threads) {
-        auto* slot = at_place<words<4>>(block_.row_panel(ring_.stage(), 0) + offset);
+      for (int offset = 0; offset < block_type::stage_bytes; offset += 16 * threads) {
+        auto* slot = at_place<words<4>>(place + offset);
         words<4> codes = load_words<4>(slot);
         FUSEDOPS_UNROLL
-        for (int i = 0; i < 4; ++i)
+        for (int i = 0; i < 4; ++i) {
           codes.word[i] &= bytes_below(end - first - 4 * i) & ~bytes_below(begin - first - 4 * i);
+        }
         store_words(slot, codes);
       }
     }
