@@ -54,17 +54,15 @@ struct phase_barrier {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(place), "r"(arrivals) : "memory");
   }
 
-  /// The condition is a predicate of the instruction. A branch would cost a main loop a fifth of its speed.
-  FUSEDOPS_DEVICE void arrive(bool condition = true) const {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(place),
-                 "r"(condition ? 1 : 0)
-                 : "memory");
+  FUSEDOPS_DEVICE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(place) : "memory");
   }
 
   FUSEDOPS_DEVICE void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(place), "r"(bytes) : "memory");
   }
 
+  /// The condition is a predicate of the instruction. A branch would cost the FP8 main loop a fifth of its speed.
   FUSEDOPS_DEVICE void arrive_in_block(int rank, bool condition = true) const {
     asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%0];}" ::"r"(
                      place_in_block(place, rank)),

@@ -73,6 +73,12 @@ FUSEDOPS_DEVICE void store_words(void* to, const words<Count>& value) {
   }
 }
 
+/// For global memory that is not read again soon: its lines are the first to leave the cache.
+template <int Count>
+FUSEDOPS_DEVICE void store_streaming(void* to, const words<Count>& value) {
+  __stcs(static_cast<machine_words<Count>*>(to), bit_cast<machine_words<Count>>(value));
+}
+
 /// Starts moving the line at `address` into the last-level cache.
 FUSEDOPS_DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 

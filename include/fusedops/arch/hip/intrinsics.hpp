@@ -58,6 +58,11 @@ FUSEDOPS_DEVICE void store_words(void* to, const words<Count>& value) {
   *static_cast<machine_words*>(to) = bit_cast<machine_words>(value);
 }
 
+template <int Count>
+FUSEDOPS_DEVICE void store_streaming(void* to, const words<Count>& value) {
+  store_words(to, value);
+}
+
 FUSEDOPS_DEVICE void prefetch(const void* /*address*/) {}
 FUSEDOPS_DEVICE void atomic_or(std::uint32_t* word, std::uint32_t bits) { atomicOr(word, bits); }
 FUSEDOPS_DEVICE std::uint32_t atomic_increment(std::uint32_t* word) { return atomicAdd(word, 1U); }

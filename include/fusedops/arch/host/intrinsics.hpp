@@ -67,6 +67,11 @@ void store_words(void* to, const words<Count>& value) {
   std::memcpy(to, &value, sizeof(value));
 }
 
+template <int Count>
+void store_streaming(void* to, const words<Count>& value) {
+  store_words(to, value);
+}
+
 inline void prefetch(const void* /*address*/) {}
 
 // Atomic because several CPU threads may share one fault word.

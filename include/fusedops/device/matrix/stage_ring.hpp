@@ -13,7 +13,7 @@ namespace FUSEDOPS_DETAIL {
 /// Each warp walks the ring with a copy of its own.
 class stage_ring {
  public:
-  static constexpr int bytes_per_stage = 32;
+  static constexpr int bytes_per_stage = 16;
 
   FUSEDOPS_DEVICE stage_ring(int place, int stages, int cluster_blocks, int rank)
       : place_(place), stages_(stages), cluster_blocks_(cluster_blocks), rank_(rank) {}
@@ -23,29 +23,24 @@ class stage_ring {
     FUSEDOPS_NO_UNROLL
     for (int stage = 0; stage < stages_; ++stage) {
       filled(stage).initialize(loading_threads);
-      freed(stage).initialize(reading_warps);
-      freed_by_peer(stage).initialize(reading_warps);
+      freed(stage).initialize(reading_warps * (32 + cluster_blocks_ - 1));
     }
   }
 
   FUSEDOPS_DEVICE int stage() const { return stage_; }
   FUSEDOPS_DEVICE phase_barrier filled() const { return filled(stage_); }
 
-  FUSEDOPS_DEVICE void await_free() const {
-    freed(stage_).wait(lap_ ^ 1);
-    if (cluster_blocks_ > 1) freed_by_peer(stage_).wait(lap_ ^ 1);
-  }
+  FUSEDOPS_DEVICE void await_free() const { freed(stage_).wait(lap_ ^ 1); }
   FUSEDOPS_DEVICE void await_filled() const { filled(stage_).wait(lap_); }
 
-  /// The whole warp calls it, when all of its lanes are done with the stage.
+  /// The whole warp calls it. Each lane answers for its own reads, and one for the warp's products.
   FUSEDOPS_DEVICE void release(int stage) const {
-    const bool is_first_lane = (device::thread_index() & 31) == 0;
-    freed(stage).arrive(is_first_lane);
-    freed_by_peer(stage).arrive_in_block(cluster_blocks_ - 1 - rank_, is_first_lane && cluster_blocks_ > 1);
+    freed(stage).arrive();
+    freed(stage).arrive_in_block(cluster_blocks_ - 1 - rank_,
+                                 (device::thread_index() & 31) == 0 && cluster_blocks_ > 1);
   }
 
   FUSEDOPS_DEVICE void release_and_advance() {
-    device::sync_wave();
     release(stage_);
     advance();
   }
@@ -58,9 +53,8 @@ class stage_ring {
 
  private:
   FUSEDOPS_DEVICE phase_barrier filled(int stage) const { return {place_ + stage * bytes_per_stage}; }
+  /// One for both blocks. Then neither can be a lap ahead of the other's loader, even where it needs none of its loads.
   FUSEDOPS_DEVICE phase_barrier freed(int stage) const { return {place_ + stage * bytes_per_stage + 8}; }
-  /// Apart, because compute-sanitizer cannot follow a barrier that has arrivals from another block.
-  FUSEDOPS_DEVICE phase_barrier freed_by_peer(int stage) const { return {place_ + stage * bytes_per_stage + 16}; }
 
   int place_;
   int stages_;

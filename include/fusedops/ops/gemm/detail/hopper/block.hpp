@@ -69,7 +69,6 @@ struct hopper_block {
   // From the scheduling thread of the first block to each block's loading warp.
   FUSEDOPS_DEVICE phase_barrier tile_wanted() const { return {base + 128}; }
   FUSEDOPS_DEVICE phase_barrier tile_drawn() const { return {base + 136}; }
-  FUSEDOPS_DEVICE phase_barrier tile_wanted_by_peer() const { return {base + 144}; }
   FUSEDOPS_DEVICE int drawn_tile() const { return base + 160; }
 
   // The numbers of barriers for `sync_some`.
@@ -77,16 +76,14 @@ struct hopper_block {
   FUSEDOPS_DEVICE static int strip_barrier(int group) { return 2 + group; }
   FUSEDOPS_DEVICE void ask_for_tile() const {
     if (rank == 0) return tile_wanted().arrive();
-    tile_wanted_by_peer().arrive_in_block(0);
+    tile_wanted().arrive_in_block(0);
   }
 
   /// A tile reaches the multiplying warps with its first stage.
   FUSEDOPS_DEVICE product_tile& tile_in(int stage) const { return at_place<product_tile>(base + 256)[stage]; }
   FUSEDOPS_DEVICE product_tile await_tile(const stage_ring& own) const {
     own.await_filled();
-    const product_tile tile = tile_in(own.stage());
-    device::sync_wave();
-    return tile;
+    return tile_in(own.stage());
   }
 
   FUSEDOPS_DEVICE int row_scales(int stage) const { return base + control_bytes + stage * scale_bytes; }

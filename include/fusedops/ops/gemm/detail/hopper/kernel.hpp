@@ -47,12 +47,11 @@ struct hopper_product_kernel {
   using multiplier = std::conditional_t<Product::is_narrow, narrow_multiplier<Product>, wide_multiplier<Product>>;
 
   FUSEDOPS_DEVICE void initialize(const block_type& block) const {
-    constexpr int scale_warps = Product::has_staged_scales ? 2 : 0;
+    constexpr int loading_threads = 1 + (Product::has_staged_scales ? 2 * 32 : 0);
     prefetch_map(plan.a);
     prefetch_map(plan.b);
-    block.ring().initialize(1 + 32 * scale_warps, 4 * block_type::multiplying_groups);
-    block.tile_wanted().initialize(1 + scale_warps);
-    block.tile_wanted_by_peer().initialize(1 + scale_warps);
+    block.ring().initialize(loading_threads, 4 * block_type::multiplying_groups);
+    block.tile_wanted().initialize(plan.cluster_blocks * loading_threads);
     block.tile_drawn().initialize(1);
   }
 

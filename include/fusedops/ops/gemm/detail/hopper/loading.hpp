@@ -20,7 +20,6 @@ FUSEDOPS_DEVICE void draw_tiles(const hopper_block<Product>& block, int worker) 
       block.tile_drawn().deliver_to_block(1, block.drawn_tile(), bit_cast<words<8>>(tile));
     if (tile.rows == 0) return;
     block.tile_wanted().wait(parity);
-    if (block.plan.cluster_blocks > 1) block.tile_wanted_by_peer().wait(parity);
   }
 }
 
@@ -104,8 +103,7 @@ FUSEDOPS_DEVICE void load_scales(const hopper_block<Product>& block) {
     FUSEDOPS_UNROLL
     for (int i = 0; i < copies; ++i)
       next[i] = kept_global(scales.of(tile.group, smaller(first + 32 * i, last)) + first_slice);
-    device::sync_wave();
-    if (lane == 0) block.ask_for_tile();
+    block.ask_for_tile();
     FUSEDOPS_NO_UNROLL
     for (int step = 0; step < larger(steps, 1); ++step) {
       const int place = (OfRows ? block.row_scales(ring.stage()) : block.col_scales(ring.stage())) + 4 * lane;

@@ -68,7 +68,6 @@ class narrow_multiplier {
         FUSEDOPS_UNROLL
         for (int i = 0; half == 0 && i < Halves; ++i) of_rows[i] = row_scales(stage, top_row(i));
         if (half == Halves - 1) {
-          device::sync_wave();  // every lane has its scales
           ring_.advance();
           if (left > 0) ring_.await_filled();
           if (SharesSlices && left > 0) clear_other_groups(0, left);
@@ -82,10 +81,7 @@ class narrow_multiplier {
       for (int half = 0; scaling == scaling_time::per_line && left <= 0 && half < Halves; ++half) {
         each_scale(stage, of_rows[half], [&](int i, float scale) { sums[half * half_sums + i] *= scale; });
       }
-      if (reads_col_scales) {
-        device::sync_wave();
-        ring_.release(stage);
-      }
+      if (reads_col_scales) ring_.release(stage);
     } while (left > 0);
   }
 
