@@ -46,7 +46,10 @@ FUSEDOPS_HIDDEN std::size_t embedding_backward_workspace_bytes(const basic_conte
                                                                vector_view<Index> /*indices*/,
                                                                matrix_view<Gradient> dweight,
                                                                const embedding_backward_options& /*options*/ = {}) {
-  return detail::scatter_plan(ctx, detail::shape_of(dy), dweight.rows, detail::pack_size_for<T>()).workspace.bytes();
+  detail::workspace_claims claims;
+  [[maybe_unused]] const detail::scatter_plan plan(claims, ctx.stream(), detail::shape_of(dy), dweight.rows,
+                                                   detail::pack_size_for<T>());
+  return claims.needed();
 }
 
 FUSEDOPS_END_NAMESPACE

@@ -38,7 +38,9 @@ FUSEDOPS_HIDDEN status moe_sort(const basic_context<Arch>& ctx, matrix_view<Inde
 template <class Arch, class Index, class Size>
 FUSEDOPS_HIDDEN std::size_t moe_sort_workspace_bytes(const basic_context<Arch>& ctx, matrix_view<Index> experts,
                                                      const moe_row_map& /*map*/, vector_view<Size> group_sizes) {
-  return detail::sorting_plan(ctx.stream(), detail::shape_of(experts), group_sizes.size).workspace.bytes();
+  detail::workspace_claims claims;
+  detail::claim_sort(ctx, claims, detail::shape_of(experts), group_sizes.size);
+  return claims.needed();
 }
 
 FUSEDOPS_END_NAMESPACE

@@ -150,28 +150,21 @@ struct sum_tokens {
 /// Positions and tokens are 32-bit in the sort.
 inline constexpr index_t max_scatter_rows = INT32_MAX - 2 * run_length;
 
+/// Takes any shapes, so that the size query need not check them.
 struct scatter_plan {
-  workspace_layout workspace;
-  pair_sort<std::uint32_t> sort{};
-  index_t runs;
-  index_t run_stride;
-  std::size_t keys, positions, sorted_keys, sorted_positions, starts, run_sums, sort_bytes, sort_scratch;
+  pair_sort<std::uint32_t> sort;  ///< of tokens and positions
+  int* starts;
+  matrix_view<float> run_sums;
 
-  template <class Arch>
-  scatter_plan(const basic_context<Arch>& ctx, extents dy, index_t tokens, int pack_size)
-      : runs(dy.rows / run_length), run_stride(round_up(dy.cols, pack_size)) {
-    tokens = clamped<index_t>(tokens, 0, max_scatter_rows);
-    sort.count = static_cast<int>(clamped<index_t>(dy.rows, 0, max_scatter_rows));
-    sort.key_bits = larger(ceil_log2(tokens + 1), 1);
-    keys = workspace.add<std::uint32_t>(dy.rows);
-    positions = workspace.add<std::uint32_t>(dy.rows);
-    sorted_keys = workspace.add<std::uint32_t>(dy.rows);
-    sorted_positions = workspace.add<std::uint32_t>(dy.rows);
-    starts = workspace.add<int>(tokens + 1);
-    run_sums = workspace.add<float>(runs * run_stride);
-    sort_bytes = sort.scratch_bytes(ctx.stream());
-    sort_scratch = workspace.add<char>(static_cast<index_t>(sort_bytes));
+  scatter_plan(workspace_claims& claims, stream_t stream, extents dy, index_t tokens, int pack_size)
+      : sort(claims, stream, limited(dy.rows), limited(tokens)),
+        starts(claims.take<int>(limited(tokens) + 1)),
+        run_sums(nullptr, dy.rows / run_length, round_up(dy.cols, pack_size), round_up(dy.cols, pack_size)) {
+    run_sums.data = claims.take<float>(run_sums.rows * run_sums.cols);
   }
+
+ private:
+  static int limited(index_t count) { return static_cast<int>(clamped<index_t>(count, 0, max_scatter_rows)); }
 };
 
 template <class Width, class Arch, class T, class Index, class Gradient>
@@ -182,31 +175,17 @@ void launch_scatter(call<Arch>& op, matrix_view<const T> dy, const Index* indice
              "dy has %lld rows and dweight %lld, the limit is %lld", dy.rows, dweight.rows, max_scatter_rows);
   const bool aligned = choose_aligned<Width>(op, dy.cols, size);
   if (!op.ok()) return;
-  scatter_plan plan(op.context(), shape_of(dy), dweight.rows, size);
-  op.uses_workspace(plan.workspace.bytes());
+  workspace_claims claims = op.claims();
+  const auto [sort, starts, run_sums] = scatter_plan(claims, op.context().stream(), shape_of(dy), dweight.rows, size);
+  op.uses_workspace(claims.needed());
   std::uint32_t* fault_word = op.uses_fault_word();
-  if (!op.ready()) return;
-
-  const auto words_at = [&](std::size_t offset) { return op.template scratch<std::uint32_t>(offset); };
-  pair_sort<std::uint32_t>& sort = plan.sort;
-  sort.keys = words_at(plan.keys);
-  sort.values = words_at(plan.positions);
-  sort.sorted_keys = words_at(plan.sorted_keys);
-  sort.sorted_values = words_at(plan.sorted_positions);
-  auto* starts = op.template scratch<int>(plan.starts);
-  const auto run_sums = matrix(op.template scratch<float>(plan.run_sums), plan.runs, plan.run_stride);
 
   op.launch({ceil_div(dy.rows, scatter_threads), scatter_threads},
-            make_keys_kernel<Index>{indices, dy.rows, dweight.rows, padding_index, words_at(plan.keys),
-                                    words_at(plan.positions), fault_word});
-  if (!op.ok()) return;
-  if (const char* problem =
-          sort.enqueue(op.template scratch<char>(plan.sort_scratch), plan.sort_bytes, op.context().stream())) {
-    op.fail(status_code::launch_failed, "the sort failed: %s", problem);
-  }
+            make_keys_kernel<Index>{indices, dy.rows, dweight.rows, padding_index, sort.keys, sort.values, fault_word});
+  sort.launch(op);
   op.launch({ceil_div(dweight.rows + 1, scatter_threads), scatter_threads},
             find_starts_kernel{sort.sorted_keys, sort.count, dweight.rows, starts});
-  launch_elementwise<Width>(op, {plan.runs, dy.cols}, aligned,
+  launch_elementwise<Width>(op, {run_sums.rows, dy.cols}, aligned,
                             sum_runs<T, size>{dy, sort.sorted_keys, sort.sorted_values, run_sums});
   launch_elementwise<Width>(
       op, shape_of(dweight), aligned,

@@ -82,49 +82,29 @@ struct fill_map_kernel {
   }
 };
 
-struct sorting_plan {
-  workspace_layout workspace;
-  pair_sort<std::uint32_t> sort{};
-  std::size_t keys, choices, sorted_keys, sorted_choices, sort_bytes, sort_scratch;
-
-  sorting_plan(stream_t stream, extents experts, index_t expert_count) {
-    const auto limited = [](index_t count) { return clamped<index_t>(count, 0, max_choices); };
-    sort.count = static_cast<int>(limited(limited(experts.rows) * limited(experts.cols)));
-    sort.key_bits = larger(ceil_log2(limited(expert_count) + 1), 1);
-    keys = workspace.add<std::uint32_t>(sort.count);
-    choices = workspace.add<std::uint32_t>(sort.count);
-    sorted_keys = workspace.add<std::uint32_t>(sort.count);
-    sorted_choices = workspace.add<std::uint32_t>(sort.count);
-    sort_bytes = sort.scratch_bytes(stream);
-    sort_scratch = workspace.add<char>(static_cast<index_t>(sort_bytes));
-  }
-};
+/// Of experts and choices. It takes any shapes, so that the size query need not check them.
+template <class Arch>
+pair_sort<std::uint32_t> claim_sort(const basic_context<Arch>& ctx, workspace_claims& claims, extents experts,
+                                    index_t expert_count) {
+  const auto limited = [](index_t count) { return clamped<index_t>(count, 0, max_choices); };
+  return {claims, ctx.stream(), static_cast<int>(limited(limited(experts.rows) * limited(experts.cols))),
+          limited(expert_count)};
+}
 
 template <class Arch, class Index, class Size>
 void launch_sorting(call<Arch>& op, matrix_view<const Index> experts, const moe_row_map& map,
                     vector_view<Size> group_sizes) {
   if (!op.ok()) return;
-  sorting_plan plan(op.context().stream(), shape_of(experts), group_sizes.size);
-  op.uses_workspace(plan.workspace.bytes());
+  workspace_claims claims = op.claims();
+  const auto sort = claim_sort(op.context(), claims, shape_of(experts), group_sizes.size);
+  op.uses_workspace(claims.needed());
   std::uint32_t* fault_word = op.uses_fault_word();
   if (!op.ready()) return;
 
-  const auto words_at = [&](std::size_t offset) { return op.template scratch<std::uint32_t>(offset); };
-  pair_sort<std::uint32_t>& sort = plan.sort;
-  sort.keys = words_at(plan.keys);
-  sort.values = words_at(plan.choices);
-  sort.sorted_keys = words_at(plan.sorted_keys);
-  sort.sorted_values = words_at(plan.sorted_choices);
   const divisor per_token(static_cast<std::uint32_t>(experts.cols));
-
   op.launch({ceil_div(index_t{sort.count}, sorting_threads), sorting_threads},
-            choice_keys_kernel<Index>{experts, per_token, group_sizes.size, words_at(plan.keys), words_at(plan.choices),
-                                      fault_word});
-  if (!op.ok()) return;
-  if (const char* problem =
-          sort.enqueue(op.template scratch<char>(plan.sort_scratch), plan.sort_bytes, op.context().stream())) {
-    op.fail(status_code::launch_failed, "the sort failed: %s", problem);
-  }
+            choice_keys_kernel<Index>{experts, per_token, group_sizes.size, sort.keys, sort.values, fault_word});
+  sort.launch(op);
   const index_t group_blocks = ceil_div(group_sizes.size, sorting_threads / op.facts().wave_size);
   const index_t places = larger<index_t>(sort.count, map.choices.size);
   op.launch({group_blocks + ceil_div(places, sorting_threads), sorting_threads},
