@@ -18,28 +18,49 @@ FUSEDOPS_DEVICE floats<Size> times(float weight, floats<Size> values) {
   return values;
 }
 
+/// The copies are k times the size of the tokens, and stay out of the cache's way.
+template <class T, int Size, bool Aligned>
+FUSEDOPS_DEVICE void store_copy(const matrix_view<T>& view, const pack_site<Size, Aligned>& at,
+                                const pack<T, Size>& stored) {
+  if constexpr (Aligned) {
+    if (at.count > 0)
+      store_streaming(view.data + at.row * view.stride + at.col, words_from<pack<T, Size>::word_count>(stored, 0));
+  } else {
+    store_pack(view, at, stored);
+  }
+}
+
 /// A token's threads also look at k consecutive permuted rows, and clear those without a choice.
 template <class X, class T, bool Weighted>
 struct copy_tokens {
   static constexpr int pack_size = pack_size_for<X, T>();
   static constexpr int lines = 1;
+  // Without weights there are instructions to spare, and memory is 3% faster with one pack for each thread.
+  static constexpr bool splits_rows = Weighted;
 
   matrix_view<const X> x;
   map_reader map;
   matrix_view<T> permuted;
   row_halves halves;
+  index_t tokens_ahead;  ///< of the one to prefetch
 
   [[nodiscard]] extents shape() const { return {larger(x.rows, ceil_div(permuted.rows, map.k())), halves.middle}; }
 
   template <class Place>
   FUSEDOPS_DEVICE void operator()(const Place& place) const {
-    constexpr int parts = row_halves::parts<typename Place::site>;
+    constexpr int parts = splits_rows ? row_halves::parts<typename Place::site> : 1;
     constexpr int batch = Place::site::aligned ? 2 : 1;
     const auto at = place.at(0);
     const bool is_token = at.count > 0 && at.row < x.rows;
     pack<X, pack_size> packs[parts];
     FUSEDOPS_UNROLL
     for (int i = 0; i < parts; ++i) packs[i] = load_pack(x, in_row(halves.part(at, i), at.row, is_token));
+    const bool prefetches = at.count > 0 && at.row + tokens_ahead < x.rows && at.col % (128 / bytes_of<X>) == 0;
+    FUSEDOPS_UNROLL
+    for (int i = 0; i < parts; ++i) {
+      const auto own = halves.part(at, i);
+      if (prefetches && own.count > 0) prefetch(x.data + (at.row + tokens_ahead) * x.stride + own.col);
+    }
     const index_t first_watched = at.row * map.k();
     const index_t end_watched = at.count > 0 ? smaller(first_watched + map.k(), permuted.rows) : 0;
     const int last_watched = first_watched < end_watched ? map.choices.data[end_watched - 1] : 0;
@@ -53,7 +74,7 @@ struct copy_tokens {
       for (int i = 0; i < batch * parts; ++i) {
         const int row = own.rows[i / parts];
         const floats<pack_size> values = to_floats(packs[i % parts]);
-        store_pack(permuted, in_row(halves.part(at, i % parts), row, map.is_row(row)),
+        store_copy(permuted, in_row(halves.part(at, i % parts), row, map.is_row(row)),
                    to_pack<T>(Weighted ? times(own.weights[i / parts], values) : values));
       }
       own = next;
@@ -158,7 +179,9 @@ class spread_plan<X, matrix_output<T>, Weighted> {
   template <class Width, class Arch>
   void launch(call<Arch>& op, matrix_view<const X> x, const map_reader& map) const {
     const bool aligned = choose_aligned<Width>(op, x.cols, pack_size);
-    const formula copies{x, map, permuted_, row_halves(x.cols, aligned)};
+    // Reads wait behind the many writes. They start early, but not so early that those writes evict them.
+    const index_t tokens_ahead = (index_t{1} << 24) / larger(map.k(), 8) / larger<index_t>(x.cols * bytes_of<X>, 1);
+    const formula copies{x, map, permuted_, row_halves(x.cols, aligned && formula::splits_rows), tokens_ahead};
     launch_elementwise<Width>(op, copies.shape(), aligned, copies);
   }
 

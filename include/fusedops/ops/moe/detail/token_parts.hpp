@@ -13,8 +13,8 @@ struct row_halves {
   index_t cols;
   index_t middle;
 
-  row_halves(index_t width, bool aligned)
-      : cols(width), middle(aligned ? smaller(round_up(ceil_div(width, 2), 64), width) : width) {}
+  row_halves(index_t width, bool is_split)
+      : cols(width), middle(is_split ? smaller(round_up(ceil_div(width, 2), 64), width) : width) {}
 
   template <class Site>
   static constexpr int parts = Site::aligned ? 2 : 1;
