@@ -3,6 +3,7 @@
 
 #include <fusedops/ops/activation/swiglu.hpp>
 
+#include "linear_bf16.hpp"
 #include "options.hpp"
 #include "parameters.hpp"
 
@@ -35,9 +36,12 @@ class dense_branch {
         d_gate_and_up_(operand::make(dev, sizes.batch, 2 * sizes.hidden)) {}
 
   layer make_layer(parameter_set& parameters, const options& sizes) {
-    return {weight::make(*dev_, parameters.add_linear(2 * sizes.hidden, sizes.width)),
-            weight::make(*dev_, parameters.add_linear(sizes.width, sizes.hidden)),
-            dev_->zeros<bf16>(sizes.batch, 2 * sizes.hidden), operand::make(*dev_, sizes.batch, sizes.hidden)};
+    const layer made{weight::make(*dev_, parameters.add_linear(2 * sizes.hidden, sizes.width)),
+                     weight::make(*dev_, parameters.add_linear(sizes.width, sizes.hidden)),
+                     dev_->zeros<bf16>(sizes.batch, 2 * sizes.hidden), operand::make(*dev_, sizes.batch, sizes.hidden)};
+    reserve_for_weight_gradient(*dev_, sizes.batch, made.up.source);
+    reserve_for_weight_gradient(*dev_, sizes.batch, made.down.source);
+    return made;
   }
 
   /// Takes any number of rows up to the batch size.

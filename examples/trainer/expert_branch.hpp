@@ -133,7 +133,7 @@ class expert_branch {
 
     check(fo::moe_router_backward(ctx, d_weights_, route.logits, route.experts, d_logits_, own.rule));
     check(fo::gemm(ctx, d_logits_, own.router.value, dx, {.accumulate = true}));
-    check(fo::gemm(ctx, fo::transposed(d_logits_), x.values, own.router.grad));
+    check(fo::linear_backward(ctx, d_logits_, x.values, own.router.value, fo::none, own.router.grad, fo::none));
   }
 
  private:
@@ -143,6 +143,7 @@ class expert_branch {
     const routing& route = own.route;
     dev_->reserve_workspace(fo::moe_router_workspace_bytes(ctx, route.logits, route.experts, route.weights, own.rule));
     dev_->reserve_workspace(fo::moe_sort_workspace_bytes(ctx, route.experts, route.map, own.group_sizes));
+    reserve_for_weight_gradient(*dev_, d_logits_.rows, own.router);
     const auto reserve_for_experts = [&](const auto& in, const weight& w, const auto& out, const auto& d_out,
                                          const auto& d_in) {
       const auto sizes = own.group_sizes;

@@ -11,6 +11,13 @@
 
 namespace trainer {
 
+/// For `fo::linear_backward`, in either precision. The query looks only at shapes.
+inline void reserve_for_weight_gradient(device& dev, index_t tokens, const parameter& w) {
+  const auto of_tokens = [&](index_t cols) { return fo::matrix<bf16>(nullptr, tokens, cols); };
+  dev.reserve_workspace(fo::linear_backward_workspace_bytes(dev.ctx(), of_tokens(w.value.rows), of_tokens(w.value.cols),
+                                                            w.value, fo::none, w.grad, fo::none));
+}
+
 class linear_bf16 {
  public:
   /// An input, or an output's gradient, in the form that the products read.

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include <fusedops/ops/gemm/gemm.hpp>
+#include <fusedops/ops/gemm/linear.hpp>
 #include <fusedops/ops/quantize/quantize.hpp>
 
 #include "cublaslt.hpp"
@@ -81,7 +82,11 @@ class linear_fp8 {
   template <class DY, class X>
   void backward(const DY& dy, const X& x, const weight& w, fo::matrix_view<bf16> dx) const {
     const operand gradient = both_copies(dy);
-    multiply(gradient.transposed, both_copies(x).transposed, w.source.grad);
+    const operand input = both_copies(x);
+    if (!cublaslt_ || !cublaslt_->try_multiply(gradient.transposed, input.transposed, w.source.grad)) {
+      check(
+          fo::linear_backward(dev_->ctx(), gradient.view(), input.view(), w.view(), fo::none, w.source.grad, fo::none));
+    }
     multiply(gradient.straight, w.copies.transposed, dx);
   }
 

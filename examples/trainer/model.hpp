@@ -163,6 +163,7 @@ class model {
     const fo::matrix_view<bf16> d_embedded = row_per_token(d_stream_.values);
     dev.reserve_workspace(
         fo::embedding_backward_workspace_bytes(ctx, d_embedded, tokens(d_embedded.rows), embedding_.grad));
+    reserve_for_weight_gradient(dev, logits_.rows, head_.source);
     reserve_for_norm(d_normed_, final_norm_);
     reserve_for_norm(fo::with_residual_grad(d_normed_, d_stream_.values), blocks_.front().norm);
     dev.reserve_workspace(fo::cross_entropy_with_grad_workspace_bytes(ctx, logits_, tokens(logits_.rows), {}, logits_));

@@ -114,6 +114,14 @@ def bias_gelu(shape: Dense, library: Library) -> Contest:
     return Contest(ours, peers, lambda: [y], lambda: unfused(x.float(), w.float(), bias.float()))
 
 
+def dense_wgrad(shape: Dense, library: Library) -> Contest:
+    """K is the number of tokens."""
+    dy, x, dw = random(shape.k, shape.m), random(shape.k, shape.n), poisoned(shape.m, shape.n)
+    peers: dict[str, Call] = {"cuBLAS": lambda: torch.mm(dy.t(), x, out=dw)}
+    ours = shape.ours(library, "linear_wgrad", dy, x, dw)
+    return Contest(ours, peers, lambda: [dw], lambda: products([dy.t()], [x]))
+
+
 def dense_fp8(shape: Dense, library: Library, *, blocks: bool = False, fast: bool = False) -> Contest:
     """With `fast`, cuBLASLt never moves its sums to fp32, which is less accurate than ours."""
     x = Fp8(random(shape.m, shape.k), formats.fp8_1x128 if blocks else formats.fp8_current)
@@ -230,6 +238,7 @@ CASES = [
     SQUARE.case("gemm_fp8_block", partial(dense_fp8, blocks=True), factor_bytes=1),
     SQUARE.case("gemm_fp8_tensor_against_fast_sums", partial(dense_fp8, fast=True), factor_bytes=1),
     Dense(16384, 8192, 2048).case("gemm_bias_gelu", bias_gelu),
+    Dense(768, 768, 32768).case("gemm_weight_grad", dense_wgrad),
     FINE[0].case("grouped_gemm_wgrad_into_fp32", grouped_wgrad_accumulate, sizes=(2, 8, 2)),
     FINE[0].case("grouped_gemm_fwd_fp8_block", grouped_fwd_fp8, sizes=(1, 1, 2)),
     FINE[0].case("grouped_gemm_wgrad_fp8_block", grouped_wgrad_fp8, sizes=(1, 2, 1)),

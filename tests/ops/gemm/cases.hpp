@@ -20,6 +20,19 @@ inline product_spec many_tiles(const product_kind& kind, std::uint64_t seed) {
   return spec;
 }
 
+inline void check_any_cap(problem& made) {
+  check_same_bits(made);
+  const auto uncapped = output_bits(made);
+  for (const int cap : {1, 2, 3}) {
+    INFO("cap ", cap);
+    environment env;
+    env.multiprocessor_cap = cap;
+    restore_outputs(made);
+    require_ok(made.run(env));
+    CHECK((output_bits(made) == uncapped));
+  }
+}
+
 TEST_CASE("random shapes, strides, alignments and options match the reference") {
   const size_limits most = is_full_size()   ? size_limits{550, 700}
                            : is_small_run() ? size_limits{160, 100}
@@ -68,6 +81,24 @@ TEST_CASE("a long sum keeps all the bits of fp32") {
   }
 }
 
+TEST_CASE("a small weight gradient of many rows is summed in parts, whatever the cap") {
+  std::uint64_t seed = 0;
+  for (const product_kind& kind : kinds_under_test::all()) {
+    if (kind.op != product_op::linear_backward) continue;
+    for (int i = 0; i < (is_full_size() ? 7 : 2); ++i) {
+      const index_t odd = i % 2;
+      product_spec spec = is_full_size() ? product_spec{2100 + odd, 304 + odd, 240} : product_spec{1030, 15 + odd, 16};
+      spec = with_drawn_options(spec, seed++);
+      spec.accumulate = i % 3 == 0;
+      check_product(kind, spec);
+      if (i != 2 && is_full_size()) continue;
+      spec.leaves_out = true;
+      with_problem(kind, spec, check_short_workspace);
+      if (is_full_size()) with_problem(kind, spec, check_any_cap);
+    }
+  }
+}
+
 TEST_CASE("any extent may be zero or one") {
   std::uint64_t seed = 0;
   for (const product_kind& kind : kinds_under_test::representatives()) {
@@ -100,18 +131,7 @@ TEST_CASE("a NaN reaches exactly the results that depend on it, and no other gro
 TEST_CASE("every run gives the same bits, under any cap") {
   std::uint64_t seed = 0;
   for (const product_kind& kind : kinds_under_test::representatives()) {
-    with_problem(kind, many_tiles(kind, seed++), [](problem& made) {
-      check_same_bits(made);
-      const auto uncapped = output_bits(made);
-      for (const int cap : {1, 2, 3}) {
-        INFO("cap ", cap);
-        environment env;
-        env.multiprocessor_cap = cap;
-        restore_outputs(made);
-        require_ok(made.run(env));
-        CHECK((output_bits(made) == uncapped));
-      }
-    });
+    with_problem(kind, many_tiles(kind, seed++), check_any_cap);
   }
 }
 

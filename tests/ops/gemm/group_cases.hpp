@@ -163,6 +163,19 @@ TEST_CASE("poisoned rows after the last group are as if they were not there") {
   });
 }
 
+// In these tiles one block of a cluster needs no load from the other, so only the barriers keep them together.
+TEST_CASE("long runs of empty and short groups pass through a cluster") {
+  if (!is_full_size()) return;
+  for (const product_kind& kind : grouped_representatives()) {
+    product_spec spec{900, kind.sums_over_tokens() ? 16 : 256, kind.sums_over_tokens() ? 256 : 16, numbers(300)};
+    for (index_t group = 0; group < spec.groups(); ++group) spec.group_sizes[group] = group % 16 < 8 ? 0 : 5;
+    spec.side_by_side = true;
+    spec.multiprocessor_cap = 2;
+    with_problem(kind, spec, [](problem& made) { check_same_bits(made); });
+    check_product(kind, spec);
+  }
+}
+
 TEST_CASE("any number of rows after the last group can be zeroed") {
   for (const product_kind& kind : grouped_representatives()) {
     if (kind.op != product_op::grouped_gemm) continue;

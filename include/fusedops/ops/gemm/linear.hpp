@@ -22,27 +22,22 @@ FUSEDOPS_HIDDEN status linear(const basic_context<Arch>& ctx, const X& x, const 
 }
 
 /// dx = dy weight, dweight = transpose(dy) x, and dbias = the sums down the columns of dy. Each may be `none`.
-/// With `dbias` it needs a workspace.
+/// It needs a workspace for `dbias`, and for a `dweight` that is small beside its number of rows.
 template <class Arch, class DY, class X, class Weight, class DX, class DWeight, class DBias>
 FUSEDOPS_HIDDEN status linear_backward(const basic_context<Arch>& ctx, const DY& dy, const X& x, const Weight& weight,
                                        const DX& dx, const DWeight& dweight, const DBias& dbias,
                                        const linear_backward_options& options = {}) {
-  return detail::run_linear_backward(ctx, dy, x, weight, dx, dweight, dbias, options);
+  return detail::bind_linear_backward(dy, x, weight, dx, dweight, dbias, options).run(ctx);
 }
 
 /// Takes the arguments of `linear_backward`, and looks only at their shapes and types.
 template <class Arch, class DY, class X, class Weight, class DX, class DWeight, class DBias>
-FUSEDOPS_HIDDEN std::size_t linear_backward_workspace_bytes(const basic_context<Arch>& /*ctx*/,
-                                                            [[maybe_unused]] const DY& dy, const X& /*x*/,
-                                                            const Weight& /*weight*/, const DX& /*dx*/,
-                                                            const DWeight& /*dweight*/,
-                                                            [[maybe_unused]] const DBias& dbias,
-                                                            const linear_backward_options& /*options*/ = {}) {
-  detail::workspace_claims claims;
-  if constexpr (!std::is_same_v<DBias, none_t>) {
-    if (detail::is_given(dbias)) detail::column_sums_of(detail::summed_across("dy", dy), dbias, false).claim(claims);
-  }
-  return claims.needed();
+FUSEDOPS_HIDDEN std::size_t linear_backward_workspace_bytes(const basic_context<Arch>& ctx, const DY& dy, const X& x,
+                                                            const Weight& weight, const DX& dx, const DWeight& dweight,
+                                                            const DBias& dbias,
+                                                            const linear_backward_options& options = {}) {
+  return detail::bind_linear_backward(dy, x, weight, dx, dweight, dbias, options)
+      .workspace_bytes(detail::facts_of(ctx));
 }
 
 FUSEDOPS_END_NAMESPACE

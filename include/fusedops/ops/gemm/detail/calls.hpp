@@ -3,6 +3,7 @@
 
 #include "../../support.hpp"
 #include "../arguments.hpp"
+#include "depth_split.hpp"
 #include "factor_argument.hpp"
 #include "group_table_kernel.hpp"
 #include "hopper/launch.hpp"
@@ -71,7 +72,23 @@ class product_call {
 
   template <class Arch>
   void launch_dense(call<Arch>& op) const {
-    launch(op, schedule_for(grouping::none, 1, b_.lines()), b_.for_kernel(), [](const tile_schedule& /*tiles*/) {});
+    launch(op, schedule_for(grouping::none, 1, b_.lines()), b_.for_kernel(), {}, without_table);
+  }
+
+  /// For a product without bias or activation, whose call has a workspace.
+  depth_split claim_split(workspace_claims& claims, const device_facts& facts) const {
+    static_assert(!epilogue_type::is_activated, "fusedops: a weight gradient cannot be `activated`");
+    return claim_depth_split(claims, facts, {a_.lines(), b_.lines()}, a_.depth());
+  }
+
+  template <class Arch>
+  void launch_split(call<Arch>& op, const depth_split& split) const {
+    if (split.parts == 1) return launch_dense(op);
+    tile_schedule schedule = schedule_for(grouping::none, split.parts, b_.lines());
+    schedule.part_depth = static_cast<int>(split.part_depth);
+    launch(op, schedule, b_.for_kernel(), split.sums, without_table);
+    const add_parts_kernel<Out> add{split, output_.y, options_.accumulate};
+    op.launch(add.shape(), add);
   }
 
   template <class Arch, class Size>
@@ -92,7 +109,7 @@ class product_call {
       using kernel = group_table_kernel<Size>;
       op.launch(kernel::shape, kernel{sizes.data, tiles.groups, extent, tiles.tile_rows, tiles.table, fault_word});
     };
-    launch(op, schedule, b_.for_kernel(stack, stack == stacking::lines ? output_.y.cols : a_.depth()), make_table);
+    launch(op, schedule, b_.for_kernel(stack, stack == stacking::lines ? output_.y.cols : a_.depth()), {}, make_table);
   }
 
  private:
@@ -160,27 +177,37 @@ class product_call {
     schedule.rows = static_cast<int>(a_.lines());
     schedule.cols = static_cast<int>(cols);
     schedule.depth = static_cast<int>(a_.depth());
+    schedule.part_depth = schedule.depth;
     schedule.skips_empty_groups = axis == grouping::depth && options_.accumulate;
     schedule.covers_unused_rows = axis == grouping::rows && options_.zero_unused_rows;
     return schedule;
   }
+
+  static void without_table(const tile_schedule& /*tiles*/) {}
 
   static bool has_whole_packs(const matrix_view<Out>& view) {
     return (address_of(view.data) | static_cast<std::uintptr_t>((view.stride | view.cols) * bytes_of<Out>)) % 16 == 0;
   }
 
   template <class Arch, class Before>
-  void launch(call<Arch>& op, tile_schedule schedule, const typename B::kernel_type& b, Before before) const {
+  void launch(call<Arch>& op, tile_schedule schedule, const typename B::kernel_type& b, matrix_view<float> part_sums,
+              Before before) const {
     if (!op.ready()) return;
     if (schedule.listed_groups() == 0 || schedule.rows == 0 || schedule.cols == 0) {
       schedule.tile_rows = stage_lines;
       return before(schedule);  // bad sizes are still reported
     }
     const auto a = a_.for_kernel();
-    const epilogue_type epilogue{
-        output_.y,  output_.z,           schedule.axis == grouping::depth ? a_.lines() : 0,
-        bias_.data, options_.alpha,      {has_one_scale ? a.scales.data : nullptr, b.scales.data},
-        output_.f,  options_.accumulate, has_whole_packs(output_.y) && has_whole_packs(output_.z)};
+    const epilogue_type epilogue{output_.y,
+                                 output_.z,
+                                 part_sums,
+                                 schedule.axis == grouping::rows ? 0 : a_.lines(),
+                                 bias_.data,
+                                 options_.alpha,
+                                 {has_one_scale ? a.scales.data : nullptr, b.scales.data},
+                                 output_.f,
+                                 options_.accumulate,
+                                 has_whole_packs(output_.y) && has_whole_packs(output_.z)};
     const product_type work{a, b, epilogue, schedule};
 #if defined(FUSEDOPS_BACKEND_CUDA)
     if constexpr (Arch::warpgroup_products) {

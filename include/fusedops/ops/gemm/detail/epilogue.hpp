@@ -41,6 +41,7 @@ struct product_epilogue {
 
   matrix_view<Out> c;
   matrix_view<Out> unactivated;  ///< null unless it is wanted
+  matrix_view<float> part_sums;  ///< if not null, it takes the strips as they are, in place of `c`
   index_t group_rows;            ///< how far each group's result is below the one before, if each has its own
   const Bias* bias;
   scalar alpha;
@@ -64,7 +65,9 @@ struct product_epilogue {
   /// `Threads` whole waves call it, after a barrier, on a strip of floats.
   template <int Threads>
   FUSEDOPS_DEVICE void drain(const strip& parked, int thread) const {
-    if (is_aligned) {
+    if (!is_activated && part_sums.data != nullptr) {
+      copy_strip<Threads>(parked, thread);
+    } else if (is_aligned) {
       drain_packs<Threads, true, is_activated ? 1 : 4>(parked, thread);
     } else {
       drain_packs<Threads, false, 1>(parked, thread);
@@ -74,6 +77,17 @@ struct product_epilogue {
  private:
   static constexpr int pack_size = pack_size_for<Out>();
   static constexpr int row_lanes = float_strip::cols / pack_size;
+
+  template <int Threads>
+  FUSEDOPS_DEVICE void copy_strip(const strip& parked, int thread) const {
+    constexpr int lanes = float_strip::cols / 4;
+    const int col = thread % lanes * 4;
+    FUSEDOPS_NO_UNROLL
+    for (int row = thread / lanes; row < parked.rows; row += Threads / lanes) {
+      store_words(part_sums.data + (parked.first_row + row) * part_sums.stride + parked.first_col + col,
+                  load_words<4>(at_place<words<4>>(parked.place + float_strip::offset(row, col))));
+    }
+  }
 
   /// A batch of the old values is in flight at once.
   template <int Threads, bool Aligned, int Batch>

@@ -26,6 +26,8 @@ struct no_product {
   }
   void declare_dense(call_checks& /*op*/) const {}
   void launch_dense(call_checks& /*op*/) const {}
+  static depth_split claim_split(workspace_claims& /*claims*/, const device_facts& /*facts*/) { return {}; }
+  void launch_split(call_checks& /*op*/, const depth_split& /*split*/) const {}
 };
 
 template <class A, class B, class Gradient>
@@ -37,52 +39,103 @@ auto gradient_product(const A& a, const B& b, const char* name, const Gradient& 
   }
 }
 
-template <class DY, class T>
-summed_output<discarding_output, T> column_sums_of(const DY& dy, vector_view<T> dbias, bool accumulate) {
-  return with_bias_grad(discarding_output{dy.shape()}, dbias, accumulate);
+/// The sums down the columns of a plain matrix, unless `dbias` is left out at run time.
+template <class T, class Sum>
+class bias_gradient {
+ public:
+  bias_gradient(matrix_view<const T> dy, vector_view<Sum> dbias, bool accumulate)
+      : dy_(dy), output_(with_bias_grad(discarding_output{shape_of(dy)}, dbias, accumulate)) {}
+
+  void declare(call_checks& op) const {
+    op.reads("dy", dy_);
+    if (is_given(output_.sums)) output_.declare(op, "dy");
+  }
+
+  void claim(workspace_claims& claims) {
+    if (is_given(output_.sums)) output_.claim(claims);
+  }
+
+  template <class Arch>
+  void launch(call<Arch>& op) const {
+    if (is_given(output_.sums)) launch_map<any_width>(op, input_source<matrix_input<T>>{{dy_}}, output_);
+  }
+
+ private:
+  matrix_view<const T> dy_;
+  summed_output<discarding_output, Sum> output_;
+};
+
+struct no_bias_gradient {
+  void declare(call_checks& /*op*/) const {}
+  void claim(workspace_claims& /*claims*/) const {}
+  void launch(call_checks& /*op*/) const {}
+};
+
+template <class DY, class DBias>
+auto bind_bias_gradient([[maybe_unused]] const DY& dy, [[maybe_unused]] const DBias& dbias,
+                        [[maybe_unused]] bool accumulate) {
+  constexpr bool is_wanted = !std::is_same_v<DBias, none_t>;
+  constexpr bool is_plain = DY::along_depth && are_floating<typename DY::value_type>;
+  static_assert(!is_wanted || is_plain,
+                "fusedops: dbias needs a dy that is a plain matrix. When dy is quantized, with_bias_grad gives it");
+  if constexpr (is_wanted && is_plain) {
+    return bias_gradient(dy.view, dbias, accumulate);
+  } else {
+    return no_bias_gradient{};
+  }
 }
 
-template <class Arch, class DY, class X, class Weight, class DX, class DWeight, class DBias>
-status run_linear_backward(const basic_context<Arch>& ctx, const DY& dy, const X& x, const Weight& weight, const DX& dx,
-                           const DWeight& dweight, const DBias& dbias, const linear_backward_options& options) {
+template <class OfX, class OfWeight, class OfBias>
+struct linear_backward_call {
+  extents dy, x, weight;
+  OfX of_x;
+  OfWeight of_weight;
+  OfBias of_bias;
+
+  std::size_t workspace_bytes(const device_facts& facts) {
+    workspace_claims claims;
+    plan(claims, facts);
+    return claims.needed();
+  }
+
+  template <class Arch>
+  status run(const basic_context<Arch>& ctx) {
+    call op(ctx, "linear_backward", cell_cols);
+    if constexpr (OfX::template require<Arch>() && OfWeight::template require<Arch>()) {
+      op.same_shape("x", x, "dy times weight", {dy.rows, weight.cols});
+      op.same_shape("weight", weight, "transposed dy times x", {dy.cols, x.cols});
+      of_x.declare_dense(op);
+      of_weight.declare_dense(op);
+      of_bias.declare(op);
+      if (!op.ok()) return op.result();
+      workspace_claims claims = op.claims();
+      const depth_split split = plan(claims, op.facts());
+      op.uses_workspace(claims.needed());
+      of_x.launch_dense(op);
+      of_weight.launch_split(op, split);
+      of_bias.launch(op);  // last, because a device may have no code for the products
+    }
+    return op.result();
+  }
+
+ private:
+  depth_split plan(workspace_claims& claims, const device_facts& facts) {
+    of_bias.claim(claims);
+    return of_weight.claim_split(claims, facts);
+  }
+};
+
+template <class DY, class X, class Weight, class DX, class DWeight, class DBias>
+auto bind_linear_backward(const DY& dy, const X& x, const Weight& weight, const DX& dx, const DWeight& dweight,
+                          const DBias& dbias, const linear_backward_options& options) {
   const auto dy_across = summed_across("dy", dy);
   const auto x_down = summed_down("x", x);
   const auto weight_down = summed_down("weight", weight);
-  const auto of_x = gradient_product(dy_across, weight_down, "dx", dx, false);
-  const auto of_weight = gradient_product(summed_down("dy", dy), x_down, "dweight", dweight, options.accumulate);
-  using dy_type = decltype(dy_across);
-  constexpr bool has_bias = !std::is_same_v<DBias, none_t>;
-  constexpr bool can_sum = !has_bias || (dy_type::along_depth && are_floating<typename dy_type::value_type>);
-  static_assert(can_sum,
-                "fusedops: dbias needs a dy that is a plain matrix. When dy is quantized, with_bias_grad gives it");
-
-  call op(ctx, "linear_backward", cell_cols);
-  if constexpr (can_sum && decltype(of_x)::template require<Arch>() && decltype(of_weight)::template require<Arch>()) {
-    if constexpr (has_bias) op.reads("dy", dy_across.view);
-    op.same_shape("x", x_down.shape(), "dy times weight", {dy_across.lines(), weight_down.lines()});
-    op.same_shape("weight", weight_down.shape(), "transposed dy times x", {dy_across.depth(), x_down.lines()});
-    of_x.declare_dense(op);
-    of_weight.declare_dense(op);
-    const auto launch_products = [&] {
-      of_x.launch_dense(op);
-      of_weight.launch_dense(op);
-    };
-    if constexpr (has_bias) {
-      if (op.ok() && is_given(dbias)) {
-        auto sums = column_sums_of(dy_across, dbias, options.accumulate);
-        sums.declare(op, "dy");
-        workspace_claims claims = op.claims();
-        sums.claim(claims);
-        op.uses_workspace(claims.needed());
-        launch_products();  // first, because a device may have no code for them
-        const auto input = as_input(dy_across.view);
-        launch_map<any_width>(op, input_source<std::remove_const_t<decltype(input)>>{input}, sums);
-        return op.result();
-      }
-    }
-    launch_products();
-  }
-  return op.result();
+  auto of_x = gradient_product(dy_across, weight_down, "dx", dx, false);
+  auto of_weight = gradient_product(summed_down("dy", dy), x_down, "dweight", dweight, options.accumulate);
+  auto of_bias = bind_bias_gradient(dy_across, dbias, options.accumulate);
+  return linear_backward_call<decltype(of_x), decltype(of_weight), decltype(of_bias)>{
+      dy_across.shape(), x_down.shape(), weight_down.shape(), of_x, of_weight, of_bias};
 }
 
 }  // namespace detail

@@ -10,7 +10,7 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
-/// The axis that group sizes divide.
+/// The axis that group sizes divide. With `none` there may still be groups: equal parts of the depth.
 enum class grouping : std::uint8_t { none, rows, depth };
 
 /// Written on the device before each grouped product.
@@ -40,6 +40,7 @@ struct tile_schedule {
   grouping axis;
   int groups;
   int rows, cols, depth;  ///< the grouped axis counts all groups, and the others one
+  int part_depth;         ///< of each group, with `grouping::none`
   bool skips_empty_groups;
   bool covers_unused_rows;  ///< as one more group, without depth
   group_table table;
@@ -100,6 +101,9 @@ struct tile_schedule {
       if (axis == grouping::depth) {
         tile.depth_begin = table.starts[tile.group];
         tile.depth_end = table.starts[tile.group + 1];
+      } else {
+        tile.depth_begin = tile.group * part_depth;
+        tile.depth_end = tile.depth_begin + smaller(part_depth, depth - tile.depth_begin);
       }
     }
     const int band_top = divide(tile_row - tiles_above, band_rows) * band_rows;

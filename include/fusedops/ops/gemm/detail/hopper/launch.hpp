@@ -24,7 +24,8 @@ bool map_factor(tensor_map& map, const Factor& factor, index_t lines, const tile
 template <class Epilogue>
 sum_route choose_route(tensor_map& map, const Epilogue& epilogue, const tile_schedule& schedule) {
   using out_type = typename Epilogue::value_type;
-  const bool is_copy = !Epilogue::is_activated && (!epilogue.accumulate || std::is_same_v<out_type, float>);
+  const bool is_copy = !Epilogue::is_activated && epilogue.part_sums.data == nullptr &&
+                       (!epilogue.accumulate || std::is_same_v<out_type, float>);
   const mapped_matrices matrices{epilogue.c.data,
                                  bytes_of<out_type>,
                                  schedule.rows,
