@@ -87,7 +87,7 @@ TEST_CASE("a small weight gradient of many rows is summed in parts, whatever the
     if (kind.op != product_op::linear_backward) continue;
     for (int i = 0; i < (is_full_size() ? 7 : 2); ++i) {
       const index_t odd = i % 2;
-      product_spec spec = is_full_size() ? product_spec{2100 + odd, 304 + odd, 240} : product_spec{1030, 15 + odd, 16};
+      product_spec spec = is_full_size() ? product_spec{2100 + odd, 304 + odd, 176} : product_spec{1030, 15 + odd, 16};
       spec = with_drawn_options(spec, seed++);
       spec.accumulate = i % 3 == 0;
       check_product(kind, spec);

@@ -22,7 +22,7 @@ struct hopper_product_kernel {
   Product work;
 
   FUSEDOPS_DEVICE void operator()([[maybe_unused]] index_t index) const {
-    if constexpr (has_warpgroups && sizeof(Product) != 0) {
+    if constexpr (has_warpgroups) {
       const int shift = plan.cluster_blocks - 1;
       const int base = (shared_place(0) + block_type::alignment - 1) & -block_type::alignment;
       const block_type block{work, plan, base, static_cast<int>(index) & shift};

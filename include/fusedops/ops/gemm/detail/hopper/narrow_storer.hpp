@@ -21,19 +21,21 @@ class narrow_storer {
     const int strip_bytes = panel_rows * (sender_.by_threads() ? float_strip::row_bytes : layout::row_bytes);
     int used_bytes = block_.plan.parking_bytes;
     FUSEDOPS_NO_UNROLL
-    for (int index = 0; index < strips; ++index, used_bytes += strip_bytes) {
+    for (int index = 0; index < strips; ++index) {
       const int top = block_type::narrow_top_row(seat_.group, index / 2);
-      if (top >= tile.rows) break;
+      const int first_col = tile.first_col + index % 2 * layout::cols;
+      if (top >= tile.rows || first_col >= block_.work.schedule.cols) continue;
       if (used_bytes + strip_bytes > block_.plan.parking_bytes) {
         sender_.make_room();
         used_bytes = 0;
       }
       const int end = tile.first_row + smaller(top + panel_rows, tile.rows);
-      const strip_destination to{tile.group, tile.first_row + top, end, tile.first_col + index % 2 * layout::cols};
+      const strip_destination to{tile.group, tile.first_row + top, end, first_col};
       const int place = sender_.place() + used_bytes;
+      used_bytes += strip_bytes;
       FUSEDOPS_UNROLL
       for (int each = 0; each < strips; ++each) {
-        if (each == index) park(place, factor, to.first_col, sums + each * (block_type::sums_per_thread / strips));
+        if (each == index) park(place, factor, first_col, sums + each * (block_type::sums_per_thread / strips));
       }
       if (sender_.by_threads()) {
         sender_.drain(place, to);
