@@ -114,6 +114,7 @@ BAD_PRODUCTS = {
         f"gemm({ON_SM89}, codes, codes, h)": NO_INSTRUCTION,
         "gemm(ctx, h, half, y)": "both bf16, both f16 or both FP8",
         f"gemm({ON_SM89}, per_row, per_row, h)": "along the rows of both",
+        "gemm(ctx, h, s, h)": "a factor must be",
         "gemm(ctx, h, h, x)": "output must be",
         "gemm(ctx, h, h, mx)": "output must be",
         "gemm(ctx, h, h, fo::matrix_view<const float>(y))": "non-const",

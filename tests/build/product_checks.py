@@ -68,7 +68,7 @@ def cuda_product_problems(target: str, kernels: list[Kernel], ptx: dict[str, str
     for call in {kernel.call for kernel in portable} - {kernel.call for kernel in hopper}:
         yield f"{call}: no kernel has the Hopper loop"
     for kernel in hopper:
-        product = r"wgmma\.mma_async\S*\.f32\.{0}\.{1}".format(*factor_types(kernel))
+        product = r"wgmma\.mma_async\S*\.f32\.{}\.{}".format(*factor_types(kernel))
         yield from missing_instructions(kernel, ptx, [product, r"cp\.async\.bulk\.tensor", "setmaxnreg"])
     # ptxas says only this when it serializes wgmma or ignores setmaxnreg.
     yield from re.findall(r".*(?:Potential Performance Loss|serialized|setmaxnreg).*", report)

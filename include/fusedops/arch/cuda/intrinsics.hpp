@@ -76,7 +76,11 @@ FUSEDOPS_DEVICE void store_words(void* to, const words<Count>& value) {
 /// For global memory that is not read again soon: its lines are the first to leave the cache.
 template <int Count>
 FUSEDOPS_DEVICE void store_streaming(void* to, const words<Count>& value) {
+#if defined(__NVCC__)
   __stcs(static_cast<machine_words<Count>*>(to), bit_cast<machine_words<Count>>(value));
+#else  // clang lacks it
+  store_words(to, value);
+#endif
 }
 
 /// Starts moving the line at `address` into the last-level cache.

@@ -95,7 +95,7 @@ class stage_loader {
     for (int i = 0; i < copies; ++i) {
       const int row = own_row(i);
       const bool exists = AlongDepth ? row < lines_ : row >= begin && row < end;
-      const T* source = next_ + i * pass_rows * stride_;
+      const T* source = next_ + i * (pass_rows * stride_);
       auto* slot = at_place<words<4>>(place + own_offset(i));
       if (exists && is_aligned_ && from <= 0 && to >= chunk) {
         copy_in_flight<4, Async> copy{};

@@ -101,7 +101,7 @@ struct linear_backward_call {
   template <class Arch>
   status run(const basic_context<Arch>& ctx) {
     call op(ctx, "linear_backward", cell_cols);
-    if constexpr (OfX::template require<Arch>() && OfWeight::template require<Arch>()) {
+    if constexpr (require<Arch>()) {
       op.same_shape("x", x, "dy times weight", {dy.rows, weight.cols});
       op.same_shape("weight", weight, "transposed dy times x", {dy.cols, x.cols});
       of_x.declare_dense(op);
@@ -119,6 +119,13 @@ struct linear_backward_call {
   }
 
  private:
+  /// In turn, so that what is wrong with both products is said once.
+  template <class Arch>
+  static constexpr bool require() {
+    if constexpr (OfX::template require<Arch>()) return OfWeight::template require<Arch>();
+    return false;
+  }
+
   depth_split plan(workspace_claims& claims, const device_facts& facts) {
     of_bias.claim(claims);
     return of_weight.claim_split(claims, facts);

@@ -75,7 +75,7 @@ class narrow_multiplier {
         await_products<0>();
         pin_sums<half_sums>(partial_);
         if (half == Halves - 1 && !reads_col_scales) ring_.release(stage);
-        add_partial(stage, of_rows[half], sums + half * half_sums);
+        add_partial(stage, of_rows[half], sums + index_t{half} * half_sums);
       }
       FUSEDOPS_UNROLL
       for (int half = 0; scaling == scaling_time::per_line && left <= 0 && half < Halves; ++half) {
