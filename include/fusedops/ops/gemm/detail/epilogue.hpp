@@ -66,11 +66,21 @@ struct product_epilogue {
   template <int Threads>
   FUSEDOPS_DEVICE void drain(const strip& parked, int thread) const {
     if (!is_activated && part_sums.data != nullptr) {
-      copy_strip<Threads>(parked, thread);
-    } else if (is_aligned) {
-      drain_packs<Threads, true, is_activated ? 1 : 4>(parked, thread);
-    } else {
+      each_whole_pack<Threads>(parked, thread, part_sums,
+                               [](float* to, int /*row*/, int /*col*/, const floats<4>& values) {
+                                 store_aligned(to, to_pack<float>(values));
+                               });
+    } else if (!is_aligned) {
       drain_packs<Threads, false, 1>(parked, thread);
+    } else if (!is_activated && accumulate) {
+      drain_packs<Threads, true, 4>(parked, thread);
+    } else {
+      each_whole_pack<Threads>(parked, thread, c, [&](Out* to, int row, int col, const floats<pack_size>& values) {
+        if (is_activated && unactivated.data != nullptr) {
+          store_aligned(unactivated.data + (parked.first_row + row) * unactivated.stride + col, to_pack<Out>(values));
+        }
+        store_aligned(to, to_pack<Out>(activate(values)));
+      });
     }
   }
 
@@ -78,14 +88,20 @@ struct product_epilogue {
   static constexpr int pack_size = pack_size_for<Out>();
   static constexpr int row_lanes = float_strip::cols / pack_size;
 
-  template <int Threads>
-  FUSEDOPS_DEVICE void copy_strip(const strip& parked, int thread) const {
-    constexpr int lanes = float_strip::cols / 4;
-    const int col = thread % lanes * 4;
+  /// The usual case. With a short depth it takes as long as the products, so it only steps a pointer.
+  template <int Threads, class T, class Store>
+  FUSEDOPS_DEVICE static void each_whole_pack(const strip& parked, int thread, const matrix_view<T>& output,
+                                              Store store) {
+    constexpr int size = 16 / bytes_of<T>;
+    constexpr int lanes = float_strip::cols / size;
+    const int in_strip = (thread & (lanes - 1)) * size;
+    const int col = parked.first_col + in_strip;
+    const int rows = col < output.cols ? parked.rows : 0;
+    int row = thread / lanes;
+    T* to = output.data + (parked.first_row + row) * output.stride + col;
     FUSEDOPS_NO_UNROLL
-    for (int row = thread / lanes; row < parked.rows; row += Threads / lanes) {
-      store_words(part_sums.data + (parked.first_row + row) * part_sums.stride + parked.first_col + col,
-                  load_words<4>(at_place<words<4>>(parked.place + float_strip::offset(row, col))));
+    for (; row < rows; row += Threads / lanes, to += Threads / lanes * output.stride) {
+      store(to, row, col, read<size>(parked.place, row, in_strip));
     }
   }
 
@@ -108,18 +124,27 @@ struct product_epilogue {
       FUSEDOPS_UNROLL
       for (int i = 0; i < Batch; ++i) {
         const int row = top + i * pass_rows + thread / row_lanes;
-        store(site(row), read(parked.place, smaller(row, parked.rows - 1), lane * pack_size), old[i]);
+        store(site(row), read<pack_size>(parked.place, smaller(row, parked.rows - 1), lane * pack_size), old[i]);
       }
     }
   }
 
-  FUSEDOPS_DEVICE static floats<pack_size> read(int place, int row, int col) {
-    floats<pack_size> values;
+  template <int Size>
+  FUSEDOPS_DEVICE static floats<Size> read(int place, int row, int col) {
+    floats<Size> values;
     FUSEDOPS_UNROLL
-    for (int first = 0; first < pack_size; first += 4) {
+    for (int first = 0; first < Size; first += 4) {
       const words<4> part = load_words<4>(at_place<words<4>>(place + float_strip::offset(row, col + first)));
       FUSEDOPS_UNROLL
       for (int i = 0; i < 4; ++i) values[first + i] = bit_cast<float>(part.word[i]);
+    }
+    return values;
+  }
+
+  FUSEDOPS_DEVICE floats<pack_size> activate(floats<pack_size> values) const {
+    if constexpr (is_activated) {
+      FUSEDOPS_UNROLL
+      for (float& value : values.value) value = f.value(value);
     }
     return values;
   }
@@ -128,14 +153,12 @@ struct product_epilogue {
   FUSEDOPS_DEVICE void store(const Site& at, floats<pack_size> values, const pack<Out, pack_size>& old) const {
     if constexpr (is_activated) {
       if (unactivated.data != nullptr) store_pack(unactivated, at, to_pack<Out>(values));
-      FUSEDOPS_UNROLL
-      for (float& value : values.value) value = f.value(value);
     } else {
       const floats<pack_size> before = to_floats(old);
       FUSEDOPS_UNROLL
       for (int i = 0; i < pack_size; ++i) values[i] += before[i];
     }
-    store_pack(c, at, to_pack<Out>(values));
+    store_pack(c, at, to_pack<Out>(activate(values)));
   }
 };
 

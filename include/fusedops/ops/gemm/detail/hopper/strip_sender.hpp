@@ -40,6 +40,7 @@ class strip_sender {
     sync();
     const strip parked{from, epilogue.row_in(to.group, to.first_row), to.end_row - to.first_row, to.first_col};
     epilogue.template drain<warpgroup_threads>(parked, 32 * seat_.warp + seat_.lane());
+    device::sync_wave();
   }
 
   /// For a strip of the output's type. It is at most four boxes, and each warp starts one.
