@@ -163,8 +163,10 @@ struct portable_product_kernel {
   template <class Meanwhile>
   FUSEDOPS_DEVICE static void multiply_stage(int place, int rows, [[maybe_unused]] int cols_left, wave_sums& sums,
                                              Meanwhile meanwhile) {
-    // Where FP8 is widened, there are registers only for the fragments in use. A branch keeps ptxas from loading more.
-    constexpr bool loads_early = !(Product::is_narrow && widens_fp8);
+    // FP8 leaves no registers for the next rows. Where it is widened, there are none for the other columns either, and
+    // a branch keeps ptxas from loading them.
+    constexpr bool loads_rows_ahead = !Product::is_narrow;
+    constexpr bool keeps_cols = !(Product::is_narrow && widens_fp8);
     const seat own = own_seat();
     const auto load_rows = [&](int down) {
       return tile_type::template load<a_staged, true>(place, own.row_half(), down);
@@ -174,18 +176,18 @@ struct portable_product_kernel {
       cols[across] = tile_type::template load<b_staged, false>(place + staged_factor_bytes, own.col_half(), across);
     };
     FUSEDOPS_UNROLL
-    for (int across = 0; loads_early && across < wave_tiles; ++across) load_cols(across);
+    for (int across = 0; keeps_cols && across < wave_tiles; ++across) load_cols(across);
     typename tile_type::fragment next_rows{};
-    if constexpr (loads_early) next_rows = load_rows(0);
+    if constexpr (loads_rows_ahead) next_rows = load_rows(0);
     meanwhile();
     FUSEDOPS_UNROLL
     for (int down = 0; down < wave_tiles; ++down) {
       if (own.top_row(down) >= rows) break;
-      const auto own_rows = loads_early ? next_rows : load_rows(down);
-      if (loads_early && down + 1 < wave_tiles) next_rows = load_rows(down + 1);
+      const auto own_rows = loads_rows_ahead ? next_rows : load_rows(down);
+      if (loads_rows_ahead && down + 1 < wave_tiles) next_rows = load_rows(down + 1);
       FUSEDOPS_UNROLL
       for (int across = 0; across < wave_tiles; ++across) {
-        if constexpr (!loads_early) {
+        if constexpr (!keeps_cols) {
           if (own.left_col(across) >= cols_left) break;
           load_cols(across);
         }

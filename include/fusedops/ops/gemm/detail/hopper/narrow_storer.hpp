@@ -35,7 +35,8 @@ class narrow_storer {
       used_bytes += strip_bytes;
       FUSEDOPS_UNROLL
       for (int each = 0; each < strips; ++each) {
-        if (each == index) park(place, factor, first_col, sums + index_t{each} * (block_type::sums_per_thread / strips));
+        if (each == index)
+          park(place, factor, first_col, sums + index_t{each} * (block_type::sums_per_thread / strips));
       }
       if (sender_.by_threads()) {
         sender_.drain(place, to);

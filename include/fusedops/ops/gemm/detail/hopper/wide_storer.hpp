@@ -97,10 +97,12 @@ class wide_storer {
     sender_.make_room();
     const auto round_all = [&](auto values_of) {
       FUSEDOPS_UNROLL
-      for (int i = 0; i < half_rows / 16; ++i) park_rounded(16 * i, to_pack<out_type>(values_of(sums + index_t{8} * i)));
+      for (int i = 0; i < half_rows / 16; ++i)
+        park_rounded(16 * i, to_pack<out_type>(values_of(sums + index_t{8} * i)));
       if (tile.rows <= half_rows) return;
       FUSEDOPS_UNROLL
-      for (int i = 0; i < half_rows / 16; ++i) held_[i] = to_pack<out_type>(values_of(sums + half_rows / 2 + index_t{8} * i));
+      for (int i = 0; i < half_rows / 16; ++i)
+        held_[i] = to_pack<out_type>(values_of(sums + half_rows / 2 + index_t{8} * i));
     };
     if (own.factor == 1 && block_.work.epilogue.bias == nullptr) {
       round_all([](const float* sum) { return eight_sums(sum); });
