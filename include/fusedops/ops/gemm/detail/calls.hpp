@@ -148,8 +148,7 @@ class product_call {
 
   stacking check_stack(call_checks& op, index_t groups) const {
     const index_t cols = output_.y.cols;
-    op.require(cols < (index_t{1} << 31) - 1024, "c has %lld columns, and an extent must be less than 2^31 - 1024",
-               cols);
+    op.require(cols < extent_limit, "c has %lld columns, and an extent must be less than %lld", cols, extent_limit);
     if (!op.ok()) return stacking::none;
     const bool is_below = b_.depth() == groups * a_.depth() && b_.lines() == cols;
     const bool is_beside = b_.depth() == a_.depth() && b_.lines() == groups * cols;

@@ -8,6 +8,9 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
+/// Kernels count rows, columns and depths in an int, and round them up to whole tiles.
+inline constexpr index_t extent_limit = (index_t{1} << 31) - 1024;
+
 /// How the groups' matrices lie in a factor.
 enum class stacking : std::uint8_t { none, lines, depth };
 
@@ -35,9 +38,9 @@ struct factor_argument {
     } else {
       operand_access::indexes(op, name, view);
     }
-    constexpr index_t limit = (index_t{1} << 31) - 1024;
-    op.require(view.rows < limit && view.cols < limit, "%s is %lld x %lld, and an extent must be less than %lld", name,
-               shape().rows, shape().cols, limit);
+    op.require(view.rows < extent_limit && view.cols < extent_limit,
+               "%s is %lld x %lld, and an extent must be less than %lld", name, shape().rows, shape().cols,
+               extent_limit);
   }
 
   /// `extent` is that of one group's matrix along the stacked axis.
