@@ -27,7 +27,7 @@ activated_output<none_t, e8m0> as_product_output(const Output& /*output*/) {
 }
 
 /// Use it in `if constexpr`, so that an assertion is the only error that the user reads.
-template <class Arch, class A, class B, class Out, class Bias = Out>
+template <class Arch, class A, class B, class Out, class Bias>
 constexpr bool require_product() {
   using a_type = typename A::value_type;
   using b_type = typename B::value_type;
@@ -97,7 +97,8 @@ class product_call {
     op.reads_elements("group_sizes", sizes);
     op.require(sizes.size < index_t{1} << 30, "group_sizes has %lld elements, and the limit is 2^30", sizes.size);
     if (!op.ok()) return;
-    const stacking stack = axis == grouping::rows ? check_stack(op, sizes.size) : check_gradients(op, sizes.size);
+    if (axis == grouping::depth) check_gradients(op, sizes.size);
+    const stacking stack = axis == grouping::rows ? check_stack(op, sizes.size) : stacking::none;
     workspace_claims claims = op.claims();
     tile_schedule schedule = schedule_for(axis, sizes.size, output_.y.cols);
     schedule.table = claim_group_table(claims, sizes.size);
@@ -163,10 +164,9 @@ class product_call {
     return stack;
   }
 
-  stacking check_gradients(call_checks& op, index_t groups) const {
+  void check_gradients(call_checks& op, index_t groups) const {
     require_factors(op, a_.depth() == b_.depth(), "their rows differ");
     require_output(op, {groups * a_.lines(), b_.lines()});
-    return stacking::none;
   }
 
   [[nodiscard]] tile_schedule schedule_for(grouping axis, index_t groups, index_t cols) const {

@@ -7,7 +7,7 @@ FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
 /// Each chunk reads and writes all of the weight gradient's floats, which Hopper's arithmetic hides from about 1000
-/// rows on. And a product is never split along its sum, so a narrow dx needs more rows before it has a tile for each of
+/// rows on. And dx is not split along its sum, so a narrow dx needs more rows before it has a tile for each of
 /// some 128 multiprocessors. The rows are shared out evenly, because a short last chunk has both faults.
 inline index_t default_chunk_rows(index_t rows, index_t width) {
   constexpr index_t tile_rows = 256;
