@@ -34,6 +34,38 @@ std::string describe(fo::matrix_view<float> view) {
   return text("%ld x %ld at %ld with stride %ld", view.rows, view.cols, view.data - arena, view.stride);
 }
 
+using access = fo::detail::operand_access;
+
+/// Any strides, so its heads may overlap each other.
+fo::heads_view<float> draw_heads(random_source& random) {
+  const auto extent = [&] { return random.one_in(30) ? 0 : 1 + random.below(3); };
+  const auto stride = [&] { return random.one_in(2) ? 4 * random.below(8) : random.below(32); };
+  return fo::heads(arena + random.below(40), {extent(), extent(), extent(), extent()}, {stride(), stride(), stride()});
+}
+
+std::bitset<arena_size> elements_of(const fo::heads_view<float>& view) {
+  std::bitset<arena_size> covered;
+  const fo::head_extents& shape = view.shape;
+  for (index_t head = 0; head < shape.batch * shape.tokens * shape.heads; ++head) {
+    const float* first =
+        view.at(head % shape.batch, head / shape.batch % shape.tokens, head / shape.batch / shape.tokens);
+    for (index_t col = 0; col < shape.size; ++col) covered.set(first - arena + col);
+  }
+  return covered;
+}
+
+std::string describe(const fo::heads_view<float>& view) {
+  return text("%ld x %ld x %ld x %ld at %ld with strides %ld, %ld, %ld", view.shape.batch, view.shape.tokens,
+              view.shape.heads, view.shape.size, view.data - arena, view.strides.batch, view.strides.token,
+              view.strides.head);
+}
+
+fo::status declare_alone(const fo::heads_view<float>& output) {
+  declared call;
+  access::uses(call, "y", output);
+  return call.result();
+}
+
 }  // namespace
 
 TEST_CASE("an output is refused exactly when it shares an element with an input, and is not that input") {
@@ -54,6 +86,88 @@ TEST_CASE("an output is refused exactly when it shares an element with an input,
     refused += must_refuse ? 1 : 0;
   }
   CHECK(refused > tries / 10);
+}
+
+TEST_CASE("an output of heads is refused exactly when it shares an element with heads or a matrix") {
+  random_source random(2);
+  int refused = 0;
+  int interleaved = 0;
+  constexpr int tries = 100000;
+  for (int i = 0; i < tries; ++i) {
+    auto output = draw_heads(random);
+    while (!declare_alone(output).ok()) output = draw_heads(random);
+    auto heads = draw_heads(random);
+    if (i % 3 == 0) heads.strides = output.strides;
+    const auto matrix = draw_view(random, false);
+    const bool is_matrix = i % 5 == 0;
+    const auto written = elements_of(output);
+    const auto read = is_matrix ? elements_of(matrix) : elements_of(heads);
+
+    declared call;
+    if (i % 2 == 0) access::uses(call, "output", output);
+    is_matrix ? call.reads("input", matrix) : call.reads_elements("input", heads);
+    if (i % 2 == 1) access::uses(call, "output", output);
+    const bool must_refuse = (written & read).any();
+    REQUIRE_MESSAGE(call.result().ok() != must_refuse, (is_matrix ? describe(matrix) : describe(heads)), " against ",
+                    describe(output));
+    refused += must_refuse ? 1 : 0;
+    interleaved += !must_refuse && ((written << 1 & read).any() && (read << 1 & written).any()) ? 1 : 0;
+  }
+  CHECK(refused > tries / 10);
+  CHECK(interleaved > tries / 1000);
+}
+
+TEST_CASE("heads that overlap each other can be read, but not written") {
+  random_source random(3);
+  int refused = 0;
+  constexpr int tries = 20000;
+  for (int i = 0; i < tries; ++i) {
+    const auto view = draw_heads(random);
+    const auto [batch, tokens, heads, size] = view.shape;
+    if (static_cast<index_t>(elements_of(view).count()) == batch * tokens * heads * size) continue;
+    declared call;
+    access::uses(call, "x", fo::heads_view<const float>(view));
+    REQUIRE_MESSAGE((call.result().ok() && !declare_alone(view).ok()), describe(view));
+    ++refused;
+  }
+  CHECK(refused > tries / 10);
+}
+
+TEST_CASE("heads can be written in every order of their axes, and as slices of one buffer") {
+  for (const fo::head_strides strides :
+       {fo::head_strides{54, 18, 2}, {54, 2, 6}, {18, 36, 2}, {2, 36, 4}, {6, 2, 12}, {2, 4, 12}}) {
+    declared call;
+    for (index_t part = 0; part < 3; ++part) {
+      access::uses(call, "part", fo::heads(arena + 3 * part * strides.head, {2, 3, 3, 2}, strides));
+    }
+    require_ok(call.result());
+  }
+}
+
+TEST_CASE("an output may be exactly its input only if both are used in step") {
+  const auto view = fo::heads(arena, {2, 3, 2, 4});
+  for (const bool in_step : {false, true}) {
+    declared call;
+    access::uses(call, "x", fo::heads_view<const float>(view), in_step);
+    access::uses(call, "y", view, in_step);
+    CHECK(call.result().ok() == in_step);
+  }
+}
+
+TEST_CASE("the stride of an axis of one entry is ignored, and empty heads may be null") {
+  require_ok(declare_alone(fo::heads(arena, {1, 3, 1, 4}, {-7, 4, INT64_MAX})));
+  require_ok(declare_alone(fo::heads(static_cast<float*>(nullptr), {2, 0, 3, 4})));
+}
+
+TEST_CASE("messages about heads have their name, extents and strides") {
+  constexpr index_t huge = index_t{1} << 40;
+  check_invalid(declare_alone(fo::heads(arena, {2, -3, 2, 4})), "op", {"y", "negative", "2 x -3 x 2 x 4"});
+  check_invalid(declare_alone(fo::heads(arena, {2, 3, 2, 4}, {24, -8, 4})), "op", {"y", "negative", "24, -8 and 4"});
+  check_invalid(declare_alone(fo::heads(arena, {2, 3, 2, 4}, {24, 8, 3})), "op", {"y", "output", "24, 8 and 3"});
+  check_invalid(declare_alone(fo::heads(arena, {huge, huge, 2, 4}, {0, 0, 4})), "op", {"y", "larger than any memory"});
+  check_invalid(declare_alone(fo::heads(arena, {2, 3, 2, 4}, {INT64_MAX, 8, 4})), "op",
+                {"y", "larger than any memory"});
+  check_invalid(declare_alone(fo::heads(static_cast<float*>(nullptr), {2, 3, 2, 4})), "op", {"y", "null"});
 }
 
 TEST_CASE("inputs may overlap, but outputs may not even coincide") {

@@ -1,7 +1,10 @@
-// Building a list of tensors. The suites of the ops on lists test what the table then holds.
-#include <fusedops/device/tensor_list/tensor_list.hpp>
+// Building a list of tensors, and joining its pieces' partials. The suites of the ops on lists test what the table then
+// holds.
+#include <fusedops/device/tensor_list/tensor_totals.hpp>
 
+#include "support/random.hpp"
 #include "support/statuses.hpp"
+#include "support/targets.hpp"
 #include "support/tensor.hpp"
 
 #if !defined(FUSEDOPS_HOST)
@@ -32,7 +35,70 @@ struct list_fixture {
   }
 };
 
+struct write_totals {
+  float* to;
+
+  FUSEDOPS_DEVICE void operator()(int tensor, const fo::floats<2>& totals) const {
+    for (int i = 0; i < 2; ++i) to[2 * index_t{tensor} + i] = totals[i];
+  }
+};
+
+constexpr int short_piece = 64;
+
+struct totals_problem {
+  device_memory memory{index_t{9000} * short_piece};
+  std::vector<fo::vector_view<const char>> tensors;
+  numbers partials;
+  numbers totals;
+
+  /// The partials are small integers, so their sums are exact in any order. Those that no piece writes are NaN.
+  totals_problem(int count, bool takes_largest) {
+    random_source random(count);
+    // Around one round of a wave's loads, at both wave sizes, and one round of a block's.
+    const index_t long_ones[] = {9000, 512, 513, 1024, 1025, 4096, 4097};
+    for (int i = 0; i < count; ++i) {
+      const index_t pieces = i < 7 ? long_ones[i] : random.one_in(200) ? 1500 : random.below(4);
+      tensors.emplace_back(memory.data(), pieces == 0 ? 0 : pieces * short_piece - random.below(short_piece));
+      const numbers own = random.many_between(2 * pieces, 0, 1000);
+      double joined[2] = {};
+      for (std::size_t j = 0; j < own.size(); ++j) {
+        const double value = i == 2 && j + 1 == own.size() ? NAN : std::floor(own[j]);
+        double& total = joined[j % 2];
+        total = !takes_largest ? total + value : std::isnan(value) ? value : std::fmax(total, value);
+        partials.push_back(value);
+      }
+      partials.resize(fo::detail::round_up(partials.size(), 2 * fo::detail::list_chunk / short_piece), NAN);
+      totals.insert(totals.end(), joined, joined + 2);
+    }
+  }
+};
+
+template <class Join, class Arch>
+void check_totals(int count) {
+  using partials = fo::detail::piece_partials<short_piece, 2, Join>;
+  const totals_problem made(count, std::is_same_v<Join, fo::detail::keep_largest_magnitude>);
+  const fo::basic_context<Arch> ctx;
+  const device_memory storage(static_cast<index_t>(fo::tensor_list_bytes(count)));
+  fo::tensor_list<const char> list;
+  require_ok(fo::make_tensor_list(ctx, made.tensors.data(), count, storage.data(), storage.bytes(), list));
+  const buffer<float> of_piece({partials::count_for(list.table()), 2}, made.partials);
+  const buffer<float> totals({count, 2});
+  fo::detail::call call(ctx, "totals", 1);
+  fo::detail::launch_tensor_totals(call, list.table(), partials{reinterpret_cast<fo::floats<2>*>(of_piece.pointer())},
+                                   write_totals{totals.pointer()});
+  require_ok(call.result());
+  totals.expect(exactly(made.totals));
+}
+
 }  // namespace
+
+TEST_CASE("each tensor's partials are joined, by a wave or by a block, and NaN is kept") {
+  for (const int count : {1, 9, is_small_run() ? 601 : 4501}) {
+    INFO(count, " tensors");
+    check_totals<fo::detail::add_up, target_32>(count);
+    check_totals<fo::detail::keep_largest_magnitude, target_64>(count);
+  }
+}
 
 TEST_CASE_FIXTURE(list_fixture, "tensors may touch, come in any order, and be empty") {
   fo::tensor_list<float> list;

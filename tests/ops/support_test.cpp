@@ -36,7 +36,9 @@ constexpr bool multiplies = std::is_same_v<fo::native_e4m3<Arch>, E4m3> && std::
 TEST_CASE_TEMPLATE("ops without matrix instructions take plain float, f16 and bf16 on every target", Op,
                    fo::op::rms_norm, fo::op::layer_norm, fo::op::activate, fo::op::gated, fo::op::swiglu,
                    fo::op::quantize, fo::op::dequantize, fo::op::amax, fo::op::cross_entropy, fo::op::embedding,
-                   fo::op::moe_router, fo::op::moe_permute, fo::op::moe_unpermute, fo::op::l2_norm, fo::op::adamw) {
+                   fo::op::softmax, fo::op::dropout, fo::op::moe_router, fo::op::moe_permute, fo::op::moe_unpermute,
+                   fo::op::multi_tensor, fo::op::optimizer, fo::op::batch_norm, fo::op::focal_loss,
+                   fo::op::transducer_joint, fo::op::transducer_loss, fo::op::index_mul_2d) {
   CHECK(fo::is_supported<Op, float>);
   CHECK(fo::is_supported<Op, const f16>);
   CHECK(runs_on_all<Op, bf16, fo::unscaled>);
@@ -52,8 +54,8 @@ TEST_CASE_TEMPLATE("every producer takes the modes whose scales stay within a ro
   CHECK(runs_on_all<Op, fo::e2m1, fo::mx_scaled<>>);
 }
 
-TEST_CASE_TEMPLATE("activations and quantize take taller blocks", Op, fo::op::activate, fo::op::gated, fo::op::swiglu,
-                   fo::op::quantize) {
+TEST_CASE_TEMPLATE("element-wise ops take taller blocks", Op, fo::op::dropout, fo::op::activate, fo::op::gated,
+                   fo::op::swiglu, fo::op::quantize) {
   CHECK(takes_all_fp8<Op, fo::block_scaled<128, 128>, fo::mx_scaled<32, 1>, fo::mx_scaled<32, 32>>);
   CHECK(runs_on_all<Op, fo::e2m1, fo::mx_scaled<32, 1>>);
 }
@@ -83,7 +85,7 @@ TEST_CASE_TEMPLATE("quantize, dequantize and permuted rows take every mode that 
 }
 
 TEST_CASE_TEMPLATE("other ops take no scales", Op, fo::op::amax, fo::op::cross_entropy, fo::op::embedding,
-                   fo::op::moe_router, fo::op::l2_norm, fo::op::adamw) {
+                   fo::op::moe_router, fo::op::multi_tensor, fo::op::optimizer) {
   CHECK(takes_none<Op, fo::e4m3, fo::delayed_scaled, fo::row_scaled, fo::mx_scaled<>>);
 }
 

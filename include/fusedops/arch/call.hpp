@@ -1,6 +1,7 @@
 // One call of an op: its checks, its share of the workspace, and its launches.
 #pragma once
 
+#include "../core/key_window.hpp"
 #include "../core/operands.hpp"
 #include "launch.hpp"
 
@@ -72,8 +73,22 @@ class call_checks : public operands {
   }
 
   void same_shape(const char* name, extents shape, const char* model_name, extents model, const char* hint = "") {
-    require(shape.rows == model.rows && shape.cols == model.cols, "%s is %lld x %lld, %s is %lld x %lld%s", name,
-            shape.rows, shape.cols, model_name, model.rows, model.cols, hint);
+    require_same_shape(*this, name, shape, model_name, model, hint);
+  }
+
+  void same_heads(const char* name, const head_extents& shape, const head_extents& wanted, const char* reason,
+                  const char* model_name = "") {
+    require(shape.batch == wanted.batch && shape.tokens == wanted.tokens && shape.heads == wanted.heads &&
+                shape.size == wanted.size,
+            "%s is %lld x %lld x %lld x %lld, it must be %lld x %lld x %lld x %lld %s%s", name, shape.batch,
+            shape.tokens, shape.heads, shape.size, wanted.batch, wanted.tokens, wanted.heads, wanted.size, reason,
+            model_name);
+  }
+
+  void check_window(const key_window& window) {
+    require(smaller(window.left, window.right) >= key_window::unbounded,
+            "the window is %lld keys to the left and %lld to the right; each must be at least 0, or unbounded",
+            window.left, window.right);
   }
 
   /// `axis` is "rows" or "columns".

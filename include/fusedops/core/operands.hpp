@@ -2,8 +2,8 @@
 #pragma once
 
 #include "footprint.hpp"
+#include "heads.hpp"
 #include "status.hpp"
-#include "views.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 
@@ -38,6 +38,10 @@ class operands {
   template <class T>
   void reads_elements(const char* name, vector_view<T> view) {
     add(name, detail::as_row(view), 0);
+  }
+  template <class T>
+  void reads_elements(const char* name, const heads_view<T>& view) {
+    add(name, view.data, view.shape, view.strides, detail::bytes_of<T>, 0);
   }
   template <class T>
   void writes_elements(const char* name, vector_view<T> view) {
@@ -92,20 +96,56 @@ class operands {
     require(span < 0x1p56, "%s is larger than any memory: %lld x %lld with row stride %lld", name, shape.rows,
             shape.cols, stride);
     require(data != nullptr, "%s is null but has %lld x %lld elements", name, shape.rows, shape.cols);
-    require((address & (element_bytes - 1)) == 0, "%s is at %p, which is not aligned to its %d-byte elements", name,
-            data, element_bytes);
     require((use & written) == 0 || shape.rows == 1 || stride >= shape.cols,
             "%s has row stride %lld, less than its %lld columns", name, stride, shape.cols);
-    require(count_ < capacity, "%s is one operand too many; the limit is %d", name, capacity);
     if (!result_.ok()) return;
+    detail::footprint bytes{address, shape.cols * element_bytes};
+    bytes.repeat(shape.rows, stride * element_bytes);
+    record({name, data, bytes, element_bytes, use, result}, stride);
+  }
 
-    const detail::footprint bytes{address, shape.rows, shape.cols * element_bytes, stride * element_bytes};
-    const entry added{name, data, bytes, element_bytes, is_mirrored_ ? use & ~elementwise : use, result};
+  void add(const char* name, const void* data, const head_extents& shape, const head_strides& given, int element_bytes,
+           unsigned use) {
+    const head_strides strides = detail::used_strides(shape, given);
+    require((shape.batch | shape.tokens | shape.heads | shape.size) >= 0,
+            "%s has a negative extent: %lld x %lld x %lld x %lld", name, shape.batch, shape.tokens, shape.heads,
+            shape.size);
+    if (!result_.ok() || detail::is_empty(shape)) return;
+    const detail::footprint::axis axes[] = {
+        {shape.batch, strides.batch}, {shape.tokens, strides.token}, {shape.heads, strides.head}};
+    const auto require_of_strides = [&](bool condition, const char* problem) {
+      require(condition, "%s (%lld x %lld x %lld x %lld, with the strides %lld, %lld and %lld) %s", name, shape.batch,
+              shape.tokens, shape.heads, shape.size, given.batch, given.token, given.head, problem);
+    };
+    auto elements = static_cast<double>(shape.size);
+    for (const auto& axis : axes) {
+      elements *= static_cast<double>(axis.count);
+      require_of_strides(axis.step >= 0, "has a negative stride");
+      require_of_strides(static_cast<double>(axis.count) * static_cast<double>(axis.step) + elements < 0x1p56,
+                         "is larger than any memory");
+    }
+    require_of_strides(data != nullptr, "is null");
+    if (!result_.ok()) return;
+    detail::footprint bytes{static_cast<index_t>(detail::address_of(data)), shape.size * element_bytes};
+    for (const auto& axis : axes) bytes.repeat(axis.count, axis.step * element_bytes);
+    require_of_strides((use & written) == 0 || bytes.is_nested(),
+                       "is an output, so each stride must step over all that has a smaller one");
+    record({name, data, bytes, element_bytes, use, 0}, strides.batch | strides.token | strides.head);
+  }
+
+  /// `stride_bits` has every bit that one of the operand's strides has.
+  void record(entry added, index_t stride_bits) {
+    require((added.bytes.begin & (added.element_bytes - 1)) == 0,
+            "%s is at %p, which is not aligned to its %d-byte elements", added.name, added.data, added.element_bytes);
+    require(count_ < capacity, "%s is one operand too many; the limit is %d", added.name, capacity);
+    if (!result_.ok()) return;
+    if (is_mirrored_) added.use &= ~elementwise;
     for (int i = 0; i < count_; ++i) require_apart(entries_[i], added);
     entries_[count_++] = added;
-    const int access_bytes = detail::smaller(16, pack_size_ * element_bytes);
-    if ((use & packed) != 0 && ((address | bytes.stride_bytes) & (access_bytes - 1)) != 0) {
-      (is_mirrored_ ? misaligned_mirror_ : misaligned_) = name;
+    const int access_bytes = detail::smaller(16, pack_size_ * added.element_bytes);
+    const index_t offset_bits = added.bytes.begin | stride_bits * added.element_bytes;
+    if ((added.use & packed) != 0 && (offset_bits & (access_bytes - 1)) != 0) {
+      (is_mirrored_ ? misaligned_mirror_ : misaligned_) = added.name;
     }
   }
 
@@ -139,6 +179,12 @@ class operands {
 
 namespace FUSEDOPS_DETAIL {
 
+inline void require_same_shape(operands& call, const char* name, extents shape, const char* model_name, extents model,
+                               const char* hint = "") {
+  call.require(shape.rows == model.rows && shape.cols == model.cols, "%s is %lld x %lld, %s is %lld x %lld%s", name,
+               shape.rows, shape.cols, model_name, model.rows, model.cols, hint);
+}
+
 /// What the library's own inputs and outputs declare beyond the public members.
 struct operand_access {
   /// For the result of every operand that is raised to the call's amax.
@@ -150,10 +196,25 @@ struct operand_access {
     call.add(name, view, std::is_const_v<T> ? 0 : operands::written, result);
   }
 
+  /// Heads whose alignment counts. They are written unless they are const. With `in_step`, an output may have the
+  /// footprint of an input; the op must then check that the two have the same strides.
+  template <class T>
+  static void uses(operands& call, const char* name, const heads_view<T>& view, bool in_step = false) {
+    const unsigned use = (std::is_const_v<T> ? 0 : operands::written) | (in_step ? operands::elementwise : 0);
+    call.add(name, view.data, view.shape, view.strides, bytes_of<T>, use | operands::packed);
+  }
+
   /// A matrix whose packs are not read in step with the outputs, so that it can never be written in place.
   template <class T>
   static void gathers(operands& call, const char* name, matrix_view<T> view) {
     call.add(name, view, operands::packed);
+  }
+
+  /// The same for a matrix that is written.
+  template <class T>
+  static void scatters(operands& call, const char* name, matrix_view<T> view) {
+    static_assert(!std::is_const_v<T>, "fusedops: an output must be a view of non-const elements");
+    call.add(name, view, operands::packed | operands::written);
   }
 
   static void rule_out_aligned(operands& call, const char* name) { call.misaligned_ = name; }

@@ -90,6 +90,11 @@ FUSEDOPS_HOST_DEVICE constexpr bool is_given(vector_view<T> view) {
 }
 
 template <class T>
+constexpr bool is_given(matrix_view<T> view) {
+  return view.data != nullptr || view.rows != 0 || view.cols != 0;
+}
+
+template <class T>
 FUSEDOPS_HOST_DEVICE constexpr vector_view<const T> as_const(vector_view<T> view) {
   return view;
 }

@@ -2,7 +2,8 @@
 //
 // A source has `shape()`, `load(site)`, and `finish(site, loaded)`, which gives a pack of its `value_type` and must
 // work for any site size. Its `pack_size` and `lines` suit the element-wise skeleton, and its `needs` can ask for
-// neighbouring lanes. A source with two results gives a `value_pair`, and takes an `output_pair`.
+// neighbouring lanes. A source with two results gives a `value_pair`, and takes an `output_pair`. One that reads
+// the same thing for every pack may have `for_cell()`, which gives a copy that has read it.
 #pragma once
 
 #include "elementwise.hpp"
@@ -75,6 +76,15 @@ Input as_row_input(const input_source<Input>& source) {
   return source.input;
 }
 
+template <class Source>
+FUSEDOPS_DEVICE auto for_cell(const Source& source, int /*preferred*/) -> decltype(source.for_cell()) {
+  return source.for_cell();
+}
+template <class Source>
+FUSEDOPS_DEVICE const Source& for_cell(const Source& source, long /*fallback*/) {
+  return source;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the kernel's member
+}
+
 /// For the element-wise and the tile skeleton.
 template <class Source, class Output>
 struct map_cells {
@@ -87,7 +97,8 @@ struct map_cells {
   // A square tile of floats takes 64 registers by itself, and a cast in software takes many too.
   static constexpr bool is_heavy = has_floats || needs.any(output_needs::long_cast) || !casts_fp8_in_hardware;
   static constexpr bool is_heaviest = has_floats && has_sums<Output> && !casts_fp8_in_hardware;
-  static constexpr int min_blocks = !needs.tiles() ? 0 : (holds_square && is_heavy ? (is_heaviest ? 1 : 2) : 3);
+  static constexpr int min_blocks =
+      !needs.tiles() ? min_blocks_of<Source> : (holds_square && is_heavy ? (is_heaviest ? 1 : 2) : 3);
   Source source;
   Output output;
 
@@ -118,8 +129,9 @@ struct map_cells {
   FUSEDOPS_DEVICE auto read(const Place& place) const {
     constexpr int loaded_bytes = bytes_of<decltype(source.load(place.at(0)))>;
     constexpr int batch = smaller(loaded_bytes <= 32 ? 8 : (loaded_bytes <= 48 ? 4 : 2), Place::lines);
-    const auto load = [&](const auto& at) { return source.load(at); };
-    const auto finish = [&](const auto& at, const auto& loaded) { return source.finish(at, loaded); };
+    const auto& own = for_cell(source, 0);
+    const auto load = [&](const auto& at) { return own.load(at); };
+    const auto finish = [&](const auto& at, const auto& loaded) { return own.finish(at, loaded); };
     if constexpr (holds_square && Place::site::aligned && has_floats && loaded_bytes > 48) {
       return read_by_halves(place, [&](const auto& part) { return part.read(load, finish); });
     } else {

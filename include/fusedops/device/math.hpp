@@ -10,6 +10,7 @@ FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
 inline constexpr float log2_e = 1.4426950408889634F;
+inline constexpr float ln_2 = 0.6931471805599453F;
 
 FUSEDOPS_DEVICE float infinity() { return bit_cast<float>(0x7F800000U); }
 FUSEDOPS_DEVICE float not_a_number() { return bit_cast<float>(0x7FFFFFFFU); }

@@ -20,17 +20,24 @@ inline void declare_key(operands& call, const random_key& key) {
   if (key.on_device != nullptr) call.reads_elements("random key", vector(key.on_device, 2));
 }
 
+/// The same stream, without a read at each draw.
+FUSEDOPS_DEVICE random_key resolved(const random_key& key) {
+  return key.on_device == nullptr ? key : random_key{key.seed + key.on_device[0], key.offset + key.on_device[1]};
+}
+
 FUSEDOPS_DEVICE words<4> philox(const random_key& key, std::uint32_t first, std::uint32_t second) {
   const auto low = [](std::uint64_t value) { return static_cast<std::uint32_t>(value); };
-  const std::uint64_t seed = key.seed + (key.on_device != nullptr ? key.on_device[0] : 0);
-  const std::uint64_t offset = key.offset + (key.on_device != nullptr ? key.on_device[1] : 0);
+  const random_key stream = resolved(key);
+  const std::uint64_t seed = stream.seed;
+  const std::uint64_t offset = stream.offset;
   words<4> state{{first, second, low(offset), low(offset >> 32)}};
   FUSEDOPS_UNROLL
   for (std::uint32_t round = 0; round < 10; ++round) {
-    const std::uint64_t a = std::uint64_t{0xD2511F53U} * state.word[0];
-    const std::uint64_t b = std::uint64_t{0xCD9E8D57U} * state.word[2];
-    state = {{low(b >> 32) ^ state.word[1] ^ (low(seed) + round * 0x9E3779B9U), low(b),
-              low(a >> 32) ^ state.word[3] ^ (low(seed >> 32) + round * 0xBB67AE85U), low(a)}};
+    constexpr std::uint32_t a = 0xD2511F53U;
+    constexpr std::uint32_t b = 0xCD9E8D57U;
+    state = {{multiply_high(b, state.word[2]) ^ state.word[1] ^ (low(seed) + round * 0x9E3779B9U), b * state.word[2],
+              multiply_high(a, state.word[0]) ^ state.word[3] ^ (low(seed >> 32) + round * 0xBB67AE85U),
+              a * state.word[0]}};
   }
   return state;
 }

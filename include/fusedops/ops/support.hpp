@@ -63,12 +63,22 @@ struct embedding : detail::portable_op<detail::reach::no_scales> {};
 struct moe_router : detail::portable_op<detail::reach::no_scales> {};
 struct moe_permute : detail::portable_op<detail::reach::tensor> {};
 struct moe_unpermute : detail::portable_op<detail::reach::tensor> {};
-struct l2_norm : detail::portable_op<detail::reach::no_scales> {};
-struct adamw : detail::portable_op<detail::reach::no_scales> {};
+struct softmax : detail::portable_op<detail::reach::no_scales> {};
+struct dropout : detail::portable_op<detail::reach::tiles> {};
+struct rope : detail::portable_op<detail::reach::no_scales> {};
+struct merge_attention : detail::portable_op<detail::reach::no_scales> {};
+struct multi_tensor : detail::portable_op<detail::reach::no_scales> {};
+struct optimizer : detail::portable_op<detail::reach::no_scales> {};
+struct batch_norm : detail::portable_op<detail::reach::no_scales> {};
+struct focal_loss : detail::portable_op<detail::reach::no_scales> {};
+struct transducer_joint : detail::portable_op<detail::reach::no_scales> {};
+struct transducer_loss : detail::portable_op<detail::reach::no_scales> {};
+struct index_mul_2d : detail::portable_op<detail::reach::no_scales> {};
 struct gemm : detail::matrix_op {};
 struct grouped_gemm : detail::matrix_op {};
 struct linear : detail::matrix_op {};
 struct linear_cross_entropy : detail::unscaled_matrix_op {};
+struct attention : detail::unscaled_matrix_op {};
 }  // namespace op
 
 /// Whether the op takes a tensor of `T` in this mode. A quantized one is the op's output, or else the input of

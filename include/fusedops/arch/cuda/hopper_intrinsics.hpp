@@ -15,6 +15,7 @@ inline constexpr bool has_warpgroups = false;
 #endif
 
 inline constexpr int warpgroup_threads = 128;
+inline constexpr int box_alignment = 1024;
 
 /// The whole warpgroup gives registers to the block's pool, or waits for some from it.
 template <int Registers>
@@ -31,6 +32,21 @@ template <int Threads>
 FUSEDOPS_DEVICE void sync_some(int number) {
   asm volatile("bar.sync %0, %1;" ::"r"(number), "n"(Threads) : "memory");
 }
+
+/// Counts towards that barrier, and goes on.
+template <int Threads>
+FUSEDOPS_DEVICE void signal_some(int number) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(number), "n"(Threads) : "memory");
+}
+
+/// Where boxes can begin. Without static shared memory that is the very start of the launch's.
+FUSEDOPS_DEVICE int first_box_place() { return (shared_place(0) + box_alignment - 1) & -box_alignment; }
+
+/// The whole warp must call it.
+FUSEDOPS_DEVICE bool holds_in_any_lane(bool condition) { return __any_sync(0xFFFFFFFFU, condition ? 1 : 0) != 0; }
+
+/// A value that all lanes have. The compiler then knows so, and can keep it out of their registers.
+FUSEDOPS_DEVICE int uniform(int value) { return device::shuffle(value, 0); }
 
 /// True in one lane. The whole warp must call it.
 FUSEDOPS_DEVICE bool is_elected() {
@@ -56,6 +72,12 @@ struct phase_barrier {
 
   FUSEDOPS_DEVICE void arrive() const {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(place) : "memory");
+  }
+
+  FUSEDOPS_DEVICE void arrive_if(bool condition) const {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(place),
+                 "r"(condition ? 1 : 0)
+                 : "memory");
   }
 
   FUSEDOPS_DEVICE void arrive_expecting(int bytes) const {
@@ -107,7 +129,8 @@ FUSEDOPS_DEVICE void fence_for_engines() { asm volatile("fence.proxy.async.share
 
 FUSEDOPS_DEVICE void prefetch_map(const tensor_map& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
-// A box lies at a place that is a multiple of 1024. A load brings the barrier all of the box's bytes, clipped or not.
+// A box lies at a place that is a multiple of `box_alignment`. A load brings the barrier all of the box's bytes,
+// clipped or not.
 
 #define FUSEDOPS_BOX "[%0, {%1, %2, %3, %4, %5}]"
 #define FUSEDOPS_BOX_OPERANDS \
@@ -149,6 +172,27 @@ FUSEDOPS_DEVICE void add_box(const tensor_map& map, const box_position& at, int 
 #undef FUSEDOPS_BOX
 #undef FUSEDOPS_BOX_OPERANDS
 
+// Runs of bytes go the same ways as boxes. Their addresses and sizes are multiples of 16.
+
+FUSEDOPS_DEVICE void load_run(const void* from, int bytes, int to, phase_barrier landed) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+               "l"(from), "r"(bytes), "r"(landed.place)
+               : "memory");
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the asm writes there
+FUSEDOPS_DEVICE void store_run(void* to, int bytes, int from) {
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(from), "r"(bytes)
+               : "memory");
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the asm writes there
+FUSEDOPS_DEVICE void add_run(float* to, int bytes, int from) {
+  asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;" ::"l"(to), "r"(from),
+               "r"(bytes)
+               : "memory");
+}
+
 FUSEDOPS_DEVICE void commit_box_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 /// Returns when the shared memory of all but this thread's newest `Pending` groups of stores has been read.
@@ -156,6 +200,23 @@ template <int Pending>
 FUSEDOPS_DEVICE void await_box_reads() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
 }
+
+/// Orders the engine's writes to global memory among blocks: a count of those that have finished.
+struct write_counter {
+  std::uint32_t* word;
+
+  /// If true, this thread's next stores come after those that were counted.
+  FUSEDOPS_DEVICE bool has_reached(std::uint32_t count) const {
+    std::uint32_t now = 0;
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];\n\tfence.proxy.async.global;" : "=r"(now) : "l"(word) : "memory");
+    return now == count;
+  }
+
+  /// Waits until all of this thread's stores have been written, and counts them as one.
+  FUSEDOPS_DEVICE void count_stores() const {
+    asm volatile("cp.async.bulk.wait_group 0;\n\tred.release.gpu.global.add.u32 [%0], 1;" ::"l"(word) : "memory");
+  }
+};
 
 /// Four 8 x 8 matrices of 16-bit values, a word of each from every lane. A lane names where one row goes, or one
 /// column.

@@ -73,6 +73,39 @@ FUSEDOPS_DEVICE void store_words(void* to, const words<Count>& value) {
   }
 }
 
+// The same for global memory, in PTX. Under a condition, nvcc may take the plain forms apart into single words.
+
+template <int Count>
+FUSEDOPS_DEVICE words<Count> load_global(const void* from) {
+  static_assert(Count == 2 || Count == 4);
+  words<Count> value{};
+  auto& word = value.word;
+  const std::size_t address = __cvta_generic_to_global(from);
+  if constexpr (Count == 4) {
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])
+                 : "l"(address)
+                 : "memory");
+  } else {
+    asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(word[0]), "=r"(word[1]) : "l"(address) : "memory");
+  }
+  return value;
+}
+
+template <int Count>
+FUSEDOPS_DEVICE void store_global(void* to, const words<Count>& value) {
+  static_assert(Count == 2 || Count == 4);
+  const auto& word = value.word;
+  const std::size_t address = __cvta_generic_to_global(to);
+  if constexpr (Count == 4) {
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(word[0]), "r"(word[1]), "r"(word[2]),
+                 "r"(word[3])
+                 : "memory");
+  } else {
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(word[0]), "r"(word[1]) : "memory");
+  }
+}
+
 /// For global memory that is not read again soon: its lines are the first to leave the cache.
 template <int Count>
 FUSEDOPS_DEVICE void store_streaming(void* to, const words<Count>& value) {
@@ -188,6 +221,13 @@ FUSEDOPS_DEVICE float fast_exp2(float x) {
   return result;
 }
 
+/// Near 1 its error is 2^-22 in absolute terms. It flushes subnormals.
+FUSEDOPS_DEVICE float fast_log2(float x) {
+  float result = 0;
+  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
 FUSEDOPS_DEVICE float fast_reciprocal(float x) {
   float result = 0;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
@@ -242,6 +282,9 @@ FUSEDOPS_DEVICE words<Count> shuffle_from_right(words<Count> value) {
 }
 
 FUSEDOPS_DEVICE int trailing_zeros(int value) { return __ffs(value) - 1; }
+
+/// From a 64-bit product, ptxas would add a zero to each high word.
+FUSEDOPS_DEVICE std::uint32_t multiply_high(std::uint32_t a, std::uint32_t b) { return __umulhi(a, b); }
 
 /// The low word of `high:low` shifted right by `bits` modulo 32.
 FUSEDOPS_DEVICE std::uint32_t funnel_shift(std::uint32_t low, std::uint32_t high, int bits) {

@@ -14,6 +14,14 @@ inline constexpr bool multiplies = FUSEDOPS_CUDA_ARCH == 0 || FUSEDOPS_CUDA_ARCH
 /// registers.
 inline constexpr bool widens_fp8 = FUSEDOPS_CUDA_ARCH >= 900 && FUSEDOPS_CUDA_ARCH < 1200;
 
+/// An `async_copy` of 16 bytes, which writes zeros and reads nothing unless the source `exists`.
+FUSEDOPS_DEVICE void async_copy_or_zero(int place, const void* from, bool exists) {
+  asm volatile(
+      "{.reg .pred absent; setp.eq.s32 absent, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, absent;}" ::"r"(place),
+      "l"(from), "r"(static_cast<int>(exists))
+      : "memory");
+}
+
 #define FUSEDOPS_MMA(shape, types, ...)                                      \
   asm("mma.sync.aligned." shape ".row.col.f32." types                        \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \

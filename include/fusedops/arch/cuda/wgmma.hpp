@@ -1,4 +1,5 @@
-// `wgmma`: a warpgroup multiplies 64 lines by 32 to 256 lines, over 32 bytes of depth, from shared memory.
+// `wgmma`: a warpgroup multiplies 64 lines by 32 to 256 lines, over 32 bytes of depth. The second factor is in
+// shared memory, and the first there or in registers.
 //
 // Warp w of the four has the first factor's lines from 16 w on. Sum 4 j + i of a lane belongs to line lane / 4 + 8 (i /
 // 2) of those, and to line 8 j + 2 (lane % 4) + i % 2 of the second factor.
@@ -14,8 +15,9 @@ namespace FUSEDOPS_DETAIL {
 inline constexpr int panel_rows = 64;
 inline constexpr int panel_bytes = panel_rows * 128;
 
-/// A factor in consecutive panels, each with 64 lines. Their rows are lines if `AlongDepth`, and else depths.
-template <class T, bool AlongDepth>
+/// A factor in panels that are `PanelStep` bytes apart. Their rows are lines if `AlongDepth`, and else depths. Rows go
+/// on where a panel ends, and columns in the next panel.
+template <class T, bool AlongDepth, int PanelStep = panel_bytes>
 struct panel_factor {
   using value_type = T;
   static constexpr int is_transposed = AlongDepth ? 0 : 1;
@@ -24,9 +26,10 @@ struct panel_factor {
 
   FUSEDOPS_DEVICE std::uint64_t descriptor(int part) const {
     constexpr std::uint32_t swizzle_128_bytes = 1U << 30;
-    constexpr std::uint32_t to_next_panel = (panel_bytes / 16) << 16;
+    constexpr std::uint32_t to_next_panel = (PanelStep / 16) << 16;
     constexpr std::uint32_t to_next_eight_rows = 1024 / 16;
-    const auto start = static_cast<std::uint32_t>((place & 0x3FFFF) / 16 + part * (AlongDepth ? 32 : 16 * 128) / 16);
+    const int offset = AlongDepth ? part / parts * PanelStep + part % parts * 32 : part * 16 * 128;
+    const auto start = static_cast<std::uint32_t>((place & 0x3FFFF) / 16 + offset / 16);
     return std::uint64_t{swizzle_128_bytes | to_next_eight_rows} << 32 | (to_next_panel + start);
   }
 };
@@ -49,7 +52,8 @@ FUSEDOPS_DEVICE void pin_sums(float* sums) {
   for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
-/// `start(a, b, part, adds, sums)` sets `Width / 2` sums to a product, or adds it to them.
+/// `start(a, b, part, adds, sums)` sets `Width / 2` sums to a product, or adds it to them. `add(a, b, part, sums)`
+/// takes 16-bit values from registers, in the order of the eight sums that they were rounded from.
 template <int Width>
 struct warpgroup_product;
 
@@ -89,6 +93,13 @@ struct warpgroup_product;
                : FUSEDOPS_SUMS_##width                                                                                \
                : "l"(a.descriptor(part)), "l"(b.descriptor(part)), "r"(adds ? 1 : 0), __VA_ARGS__)
 
+#define FUSEDOPS_WGMMA_FROM_REGISTERS(width, type, a0, a1, a2, a3, b_name, transposed_name)                    \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type " {" FUSEDOPS_NAMES_##width \
+               "}, {" a0 ", " a1 ", " a2 ", " a3 "}, " b_name ", 1, 1, 1, " transposed_name ";"                \
+               : FUSEDOPS_SUMS_##width                                                                         \
+               : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "l"(b.descriptor(part)),      \
+                 "n"(B::is_transposed))
+
 #define FUSEDOPS_WGMMA_OF_WIDTH(width, a_name, b_name, adds_name, n0, n1, n2, n3)                                     \
   template <>                                                                                                         \
   struct warpgroup_product<width> {                                                                                   \
@@ -105,6 +116,14 @@ struct warpgroup_product;
       } else {                                                                                                        \
         FUSEDOPS_WGMMA(width, "k16.f32.f16.f16", a_name, b_name, adds_name, ", " n0 ", " n1, "n"(A::is_transposed),   \
                        "n"(B::is_transposed));                                                                        \
+      }                                                                                                               \
+    }                                                                                                                 \
+    template <class B>                                                                                                \
+    FUSEDOPS_DEVICE static void add(const words<4>& a, const B& b, int part, float* sums) {                           \
+      if constexpr (std::is_same_v<typename B::value_type, bf16>) {                                                   \
+        FUSEDOPS_WGMMA_FROM_REGISTERS(width, "bf16", a_name, b_name, adds_name, n0, n1, n2);                          \
+      } else {                                                                                                        \
+        FUSEDOPS_WGMMA_FROM_REGISTERS(width, "f16", a_name, b_name, adds_name, n0, n1, n2);                           \
       }                                                                                                               \
     }                                                                                                                 \
   };
@@ -139,6 +158,7 @@ FUSEDOPS_WGMMA_OF_WIDTH(256, "%128", "%129", "%130", "%131", "%132", "%133", "%1
 #undef FUSEDOPS_FOUR_SUMS
 #undef FUSEDOPS_SIXTEEN_SUMS
 #undef FUSEDOPS_WGMMA
+#undef FUSEDOPS_WGMMA_FROM_REGISTERS
 #undef FUSEDOPS_WGMMA_OF_WIDTH
 
 }  // namespace detail

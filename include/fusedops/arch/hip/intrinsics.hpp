@@ -63,6 +63,16 @@ FUSEDOPS_DEVICE void store_streaming(void* to, const words<Count>& value) {
   store_words(to, value);
 }
 
+template <int Count>
+FUSEDOPS_DEVICE words<Count> load_global(const void* from) {
+  return load_words<Count>(from);
+}
+
+template <int Count>
+FUSEDOPS_DEVICE void store_global(void* to, const words<Count>& value) {
+  store_words(to, value);
+}
+
 FUSEDOPS_DEVICE void prefetch(const void* /*address*/) {}
 FUSEDOPS_DEVICE void atomic_or(std::uint32_t* word, std::uint32_t bits) { atomicOr(word, bits); }
 FUSEDOPS_DEVICE std::uint32_t atomic_increment(std::uint32_t* word) { return atomicAdd(word, 1U); }
@@ -88,6 +98,7 @@ template <int Pending>
 FUSEDOPS_DEVICE void async_wait() {}
 
 FUSEDOPS_DEVICE float fast_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+FUSEDOPS_DEVICE float fast_log2(float x) { return __builtin_amdgcn_logf(x); }
 FUSEDOPS_DEVICE float fast_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 FUSEDOPS_DEVICE float fast_sqrt(float x) { return sqrtf(x); }
 FUSEDOPS_DEVICE float fast_rsqrt(float x) { return rsqrtf(x); }
@@ -114,6 +125,8 @@ FUSEDOPS_DEVICE Word kept(Word value) {
 }
 
 FUSEDOPS_DEVICE int trailing_zeros(int value) { return __builtin_ctz(static_cast<unsigned>(value)); }
+
+FUSEDOPS_DEVICE std::uint32_t multiply_high(std::uint32_t a, std::uint32_t b) { return __umulhi(a, b); }
 
 FUSEDOPS_DEVICE std::uint32_t funnel_shift(std::uint32_t low, std::uint32_t high, int bits) {
   return __builtin_amdgcn_alignbit(high, low, static_cast<std::uint32_t>(bits));

@@ -23,6 +23,10 @@ inline constexpr bool multiplies = FUSEDOPS_MFMA_GENERATION >= (is_fp8<T> ? 94 :
 
 inline constexpr bool widens_fp8 = false;
 
+FUSEDOPS_DEVICE void async_copy_or_zero(int place, const void* from, bool exists) {
+  store_words(at_place<words<4>>(place), exists ? load_words<4>(from) : words<4>{});
+}
+
 struct mfma_unit {
   template <class T>
   static constexpr int words_of = FUSEDOPS_MFMA_GENERATION == 95 && !is_fp8<T> ? 4 : 2;

@@ -72,6 +72,16 @@ void store_streaming(void* to, const words<Count>& value) {
   store_words(to, value);
 }
 
+template <int Count>
+words<Count> load_global(const void* from) {
+  return load_words<Count>(from);
+}
+
+template <int Count>
+void store_global(void* to, const words<Count>& value) {
+  store_words(to, value);
+}
+
 inline void prefetch(const void* /*address*/) {}
 
 // Atomic because several CPU threads may share one fault word.
@@ -115,6 +125,7 @@ void async_wait() {
 }
 
 inline float fast_exp2(float x) { return std::exp2(x); }
+inline float fast_log2(float x) { return std::log2(x); }
 inline float fast_reciprocal(float x) { return 1 / x; }
 inline float fast_sqrt(float x) { return std::sqrt(x); }
 inline float fast_rsqrt(float x) { return 1 / std::sqrt(x); }
@@ -146,6 +157,10 @@ Word kept(Word value) {
 }
 
 inline int trailing_zeros(int value) { return ceil_log2(value & -value); }
+
+inline std::uint32_t multiply_high(std::uint32_t a, std::uint32_t b) {
+  return static_cast<std::uint32_t>(std::uint64_t{a} * b >> 32);
+}
 
 inline std::uint32_t funnel_shift(std::uint32_t low, std::uint32_t high, int bits) {
   return static_cast<std::uint32_t>(((std::uint64_t{high} << 32) | low) >> (bits & 31));

@@ -14,6 +14,11 @@ template <class Arch, class T>
 inline constexpr bool multiplies = true;
 inline constexpr bool widens_fp8 = false;
 
+inline void async_copy_or_zero(int place, const void* from, bool exists) {
+  alignas(16) static constexpr words<4> zeros{};
+  async_copy<4>(at_place<words<4>>(place), exists ? from : &zeros);
+}
+
 /// Puts the elements of `count` words `step` floats apart.
 template <class T>
 void unpack_words(const std::uint32_t* word, int count, float* to, index_t step) {

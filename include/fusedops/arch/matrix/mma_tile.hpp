@@ -23,15 +23,16 @@ struct mma_tile {
   FUSEDOPS_DEVICE static int sum_row(int lane, int i) { return lane / 4 + 8 * (i / 2 % 2); }
   FUSEDOPS_DEVICE static int sum_col(int lane, int i) { return 8 * (i / 4) + 2 * (lane % 4) + i % 2; }
 
-  template <class Staged, bool IsRows>
+  /// With one of the `Parts`, this and `multiply` take only the first 32 bytes of depth.
+  template <class Staged, bool IsRows, int Parts = 2>
   FUSEDOPS_DEVICE static fragment load(int place, int half, int tile) {
     // Each eight lanes name one quarter, in the order in which the instruction wants its registers.
     const int lane = device::thread_index() & (lanes - 1);
     const int x = 8 * (IsRows ? lane / 8 % 2 : lane / 16);
     const int first_byte = 16 * (IsRows ? lane / 16 : lane / 8 % 2);
-    fragment loaded;
+    fragment loaded{};
     FUSEDOPS_UNROLL
-    for (int part = 0; part < 2; ++part) {
+    for (int part = 0; part < Parts; ++part) {
       // Whole eights of rows are added apart, or the compiler keeps a swizzled address for each.
       const int eights = Staged::along_depth ? line<Staged>(0, tile, 0) : 16 * part;
       const int offset =
@@ -43,10 +44,10 @@ struct mma_tile {
     return loaded;
   }
 
-  template <class A, class B>
+  template <class A, class B, int Parts = 2>
   FUSEDOPS_DEVICE static void multiply(const fragment& rows, const fragment& cols, float* sums) {
     FUSEDOPS_UNROLL
-    for (int part = 0; part < 2; ++part) {
+    for (int part = 0; part < Parts; ++part) {
       const words<4>& b = cols.half[part];
       Unit::template multiply<A, B>(rows.half[part], {{b.word[0], b.word[1]}}, sums);
       Unit::template multiply<A, B>(rows.half[part], {{b.word[2], b.word[3]}}, sums + 4);

@@ -2,6 +2,7 @@
 // beyond its depth.
 #pragma once
 
+#include "../../arch/matrix_tiles.hpp"
 #include "../pack_access.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -33,6 +34,14 @@ struct copy_in_flight {
       async_copy<Words>(at_place<words<Words>>(place), from);
     } else {
       held = load_words<Words>(from);
+    }
+  }
+  FUSEDOPS_DEVICE void start_or_zero([[maybe_unused]] int place, const void* from, bool exists) {
+    if constexpr (Async) {
+      async_copy_or_zero(place, from, exists);
+    } else {
+      held = {};
+      if (exists) held = load_words<Words>(from);
     }
   }
   FUSEDOPS_DEVICE void finish([[maybe_unused]] int place) const {

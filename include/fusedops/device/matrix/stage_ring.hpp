@@ -15,15 +15,20 @@ class stage_ring {
  public:
   static constexpr int bytes_per_stage = 16;
 
-  FUSEDOPS_DEVICE stage_ring(int place, int stages, int cluster_blocks, int rank)
+  FUSEDOPS_DEVICE stage_ring(int place, int stages, int cluster_blocks = 1, int rank = 0)
       : place_(place), stages_(stages), cluster_blocks_(cluster_blocks), rank_(rank) {}
 
   /// By one thread. `reading_warps` counts those of one block.
   FUSEDOPS_DEVICE void initialize(int loading_threads, int reading_warps) const {
+    initialize_for_threads(loading_threads, reading_warps * (32 + cluster_blocks_ - 1));
+  }
+
+  /// For readers that call `release_if`.
+  FUSEDOPS_DEVICE void initialize_for_threads(int loading_threads, int releasing_threads) const {
     FUSEDOPS_NO_UNROLL
     for (int stage = 0; stage < stages_; ++stage) {
       filled(stage).initialize(loading_threads);
-      freed(stage).initialize(reading_warps * (32 + cluster_blocks_ - 1));
+      freed(stage).initialize(releasing_threads);
     }
   }
 
@@ -39,6 +44,9 @@ class stage_ring {
     freed(stage).arrive_in_block(cluster_blocks_ - 1 - rank_,
                                  (device::thread_index() & 31) == 0 && cluster_blocks_ > 1);
   }
+
+  /// For one thread, in a ring without a cluster.
+  FUSEDOPS_DEVICE void release_if(bool condition, int stage) const { freed(stage).arrive_if(condition); }
 
   FUSEDOPS_DEVICE void release_and_advance() {
     release(stage_);

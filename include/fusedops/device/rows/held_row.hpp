@@ -16,6 +16,18 @@ struct held_columns {
   }
 };
 
+template <class T, int Size, int Slots>
+struct held_packs {
+  pack<T, Size> packs[Slots];
+
+  template <class Site>
+  FUSEDOPS_DEVICE pack<T, Size> operator()(const Site& at) {
+    FUSEDOPS_UNROLL
+    for (auto& word : packs[at.slot].word) word = kept(word);
+    return packs[at.slot];
+  }
+};
+
 /// A thread's slots as the lines of a cell.
 template <int Size, int Slots>
 struct slots_place {
@@ -39,6 +51,7 @@ template <class Input, int Slots, bool Eager>
 class held_row {
  public:
   static constexpr int pack_size = input_pack_size<Input>;
+  static constexpr int held_slots = Slots;
   using walk_type = row_walk<pack_size, true>;
 
   /// All loads are issued here, before anything waits for the first.
@@ -62,6 +75,15 @@ class held_row {
     }
   }
 
+  template <bool Parks, class Other>
+  FUSEDOPS_DEVICE auto beside(const Other& other) const {
+    const Other own = for_row(other, walk_.row(), 0);
+    held_packs<element_t<Other>, pack_size, Slots> held;
+    FUSEDOPS_UNROLL
+    for (int slot = 0; slot < Slots; ++slot) held.packs[slot] = own.load(walk_.at(slot));
+    return held;
+  }
+
   template <class Visit>
   FUSEDOPS_DEVICE void first_pass(Visit visit) {
     FUSEDOPS_UNROLL
@@ -79,10 +101,16 @@ class held_row {
 
   template <class Output, class Visit>
   FUSEDOPS_DEVICE void output_pass(const Output& output, Visit visit) {
+    store_slots(output, [&](const auto& at) { return visit(at, values_of(at.slot)); });
+  }
+
+  /// `output_pass` for a formula that has taken the row into registers of its own: `visit` gets only the site.
+  template <class Output, class Visit>
+  FUSEDOPS_DEVICE void store_slots(const Output& output, Visit visit) const {
     const Output own = for_row(output, walk_.row(), 0);
     FUSEDOPS_UNROLL
     for (int slot = 0; slot < Slots; ++slot) {
-      if (slot == 0 || walk_.wave_has(slot)) own.store(walk_.at(slot), visit(walk_.at(slot), values_of(slot)));
+      if (slot == 0 || walk_.wave_has(slot)) own.store(walk_.at(slot), visit(walk_.at(slot)));
     }
   }
 

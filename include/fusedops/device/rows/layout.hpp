@@ -66,7 +66,8 @@ inline row_layout lay_out_rows(extents shape, int pack_size, int wanted_lanes, i
 template <int Size, bool Aligned>
 struct slot_site : pack_site<Size, Aligned> {
   int slot;
-  int pack;  ///< col / Size
+  int pack;                       ///< col / Size
+  bool is_surely_parked = false;  ///< a constant where it is true, which spares a second row its code for reading again
 };
 
 /// One thread's packs in one row.

@@ -8,28 +8,42 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
+/// How many packs are loaded at once. An input whose `load` takes many registers names a smaller `load_batch`.
+template <class Input, class = void>
+inline constexpr int load_batch_of = 4;
+template <class Input>
+inline constexpr int load_batch_of<Input, std::void_t<decltype(Input::load_batch)>> = Input::load_batch;
+
 /// `Parks` is false for a formula that makes a single pass.
 template <class Input, bool Aligned, bool Parks>
 class parked_row {
  public:
   using value_type = typename Input::value_type;
   static constexpr int pack_size = input_pack_size<Input>;
+  static constexpr int held_slots = 0;
   using walk_type = row_walk<pack_size, Aligned>;
   using pack_type = pack<value_type, pack_size>;
 
-  /// Where it can, this starts more of the row on its way than registers could hold.
+  /// Where it can, this starts more of the row on its way than registers could hold. A row `beside` it has its buffer
+  /// at `second_offset`.
   FUSEDOPS_DEVICE parked_row(const Input& input, const walk_type& walk, bool all_rows_exist, int buffer_offset,
-                             int parked_slots)
+                             int parked_slots, int second_offset = 0)
       : input_(for_row(input, walk.row(), 0)),
         walk_(walk),
         buffer_(walk, buffer_offset, parked_slots),
         parked_slots_(Parks ? kept(smaller(parked_slots, walk.wave_slots())) : 0),
-        plain_slots_(all_rows_exist ? kept(smaller(parked_slots_, walk.whole_slots())) : 0) {
+        plain_slots_(all_rows_exist ? kept(smaller(parked_slots_, walk.whole_slots())) : 0),
+        all_rows_exist_(all_rows_exist),
+        buffer_slots_(parked_slots),
+        second_offset_(second_offset) {
     if constexpr (may_copy) {
       if (has_async_copy()) {
         if constexpr (Aligned) {
           FUSEDOPS_NO_UNROLL
           for (int slot = 0; slot < slots_in_flight; ++slot) request(slot);
+        } else if constexpr (is_clipped_input<Input>) {
+          shift_ = buffer_.request_slice(walk_, parked_slots_, input.view, input.wanted);
+          async_commit();
         } else {
           shift_ = buffer_.request_slice(walk_, parked_slots_, input.view);
           async_commit();
@@ -48,6 +62,22 @@ class parked_row {
     return {view};
   }
 
+  template <bool ParksOther, class Other>
+  FUSEDOPS_DEVICE auto beside(const Other& other) const {
+    if constexpr (ParksOther) {
+      parked_row<Other, Aligned, true> second(other, walk_, all_rows_exist_, second_offset_, buffer_slots_);
+      second.first_pass([](const auto& /*at*/, const auto& /*values*/) {});
+      return second;
+    } else {
+      return loaded_packs<Other>{for_row(other, walk_.row(), 0)};
+    }
+  }
+
+  /// A pack of the row, after its first pass.
+  FUSEDOPS_DEVICE pack_type operator()(const typename walk_type::site& at) const {
+    return at.is_surely_parked || at.slot < parked_slots_ ? buffer_.read(walk_, at.slot) : reload(input_, at, 0);
+  }
+
   template <class Visit>
   FUSEDOPS_DEVICE void first_pass(Visit visit) {
     if (!(may_copy && has_async_copy())) return load_all(visit);
@@ -56,7 +86,7 @@ class parked_row {
       each_plain_slot([&](int slot) {
         request(slot + slots_in_flight);
         async_wait<slots_in_flight>();
-        visit(walk_.whole_at(slot), to_floats(buffer_.read(walk_, slot)));
+        visit(plain_at(slot), to_floats(buffer_.read(walk_, slot)));
       });
       FUSEDOPS_NO_UNROLL
       for (int slot = plain_slots_ + slots_in_flight; slot < parked_slots_; ++slot) request(slot);
@@ -64,7 +94,7 @@ class parked_row {
     } else {
       async_wait<0>();
       device::sync_wave();
-      each_plain_slot([&](int slot) { visit(walk_.whole_at(slot), to_floats(straighten(slot, pack_size))); });
+      each_plain_slot([&](int slot) { visit(plain_at(slot), to_floats(straighten(slot, pack_size))); });
       FUSEDOPS_NO_UNROLL
       for (int slot = plain_slots_; slot < parked_slots_; ++slot) straighten(slot, walk_.at(slot).count);
     }
@@ -73,7 +103,7 @@ class parked_row {
 
   template <class Visit>
   FUSEDOPS_DEVICE void next_pass(Visit visit) const {
-    each_plain_slot([&](int slot) { visit(walk_.whole_at(slot), to_floats(buffer_.read(walk_, slot))); });
+    each_plain_slot([&](int slot) { visit(plain_at(slot), to_floats(buffer_.read(walk_, slot))); });
     each_other_slot(existing_only(visit));
   }
 
@@ -91,7 +121,7 @@ class parked_row {
     // The end of the row first: it was read last, and so is the likeliest to be still in the cache.
     each_other_slot(
         [&](const site& at, const floats<pack_size>& values) { store(at, values, at.slot < parked_slots_); });
-    each_plain_slot([&](int slot) { store(walk_.whole_at(slot), to_floats(buffer_.read(walk_, slot)), true); });
+    each_plain_slot([&](int slot) { store(plain_at(slot), to_floats(buffer_.read(walk_, slot)), true); });
     if constexpr (leaves_buffered) buffer_.flush(walk_, parked_slots_, own.view);
   }
 
@@ -101,7 +131,7 @@ class parked_row {
   // The first pass starts on a slot as it lands. Waiting for the whole row costs cross entropy 7%, and 4 slots 2%.
   static constexpr int slots_in_flight = 8;
   using site = typename walk_type::site;
-  static constexpr bool may_copy = Parks && is_plain_input<Input>;
+  static constexpr bool may_copy = Parks && (is_plain_input<Input> || is_clipped_input<Input>);
 
   template <class Visit>
   FUSEDOPS_DEVICE static auto existing_only(Visit& visit) {
@@ -110,10 +140,18 @@ class parked_row {
     };
   }
 
+  FUSEDOPS_DEVICE site plain_at(int slot) const {
+    site at = walk_.whole_at(slot);
+    at.is_surely_parked = true;
+    return at;
+  }
+
   /// One group of copies for each slot, even an empty one, so that a wait can count them.
   FUSEDOPS_DEVICE void request(int slot) const {
     if constexpr (may_copy) {
-      if (slot < parked_slots_) buffer_.request_pack(walk_, slot, input_.view.data);
+      bool is_wanted = slot < parked_slots_;
+      if constexpr (is_clipped_input<Input>) is_wanted = is_wanted && input_.wanted.touches(walk_.whole_at(slot));
+      if (is_wanted) buffer_.request_pack(walk_, slot, input_.view.data);
       async_commit();
     }
   }
@@ -130,7 +168,7 @@ class parked_row {
   /// The first pass through registers, with several loads in flight where they do not branch.
   template <class Visit>
   FUSEDOPS_DEVICE void load_all(Visit visit) const {
-    constexpr int batch = Aligned ? 4 : 1;
+    constexpr int batch = Aligned ? load_batch_of<Input> : 1;
     FUSEDOPS_NO_UNROLL
     for (int first = 0; walk_.wave_has(first); first += batch) {
       pack_type packs[batch];
@@ -171,6 +209,9 @@ class parked_row {
   run_buffer<value_type, pack_size, Aligned> buffer_;
   int parked_slots_;
   int plain_slots_;  ///< the first ones, which are parked and whole in every lane, and so need no test
+  bool all_rows_exist_;
+  int buffer_slots_;
+  int second_offset_;
   int shift_ = 0;
 };
 

@@ -1,7 +1,8 @@
 // The row skeleton: a team reads a row once, and a formula makes passes over it with reductions in between.
 //
 // A formula has an `input`, its `row_needs` as `needs`, and `operator()(Row&, detail::team&)`. row_storage.hpp lists
-// what a Row offers.
+// what a Row offers. Instead of that operator it may have `at_row(row)`, which gives an object that has it and an
+// `input` of its own, such as a clipped one.
 #pragma once
 
 #include "../width_policy.hpp"
@@ -11,6 +12,15 @@
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
+
+template <class Formula>
+FUSEDOPS_DEVICE auto at_row(const Formula& formula, index_t row, int /*preferred*/) -> decltype(formula.at_row(row)) {
+  return formula.at_row(row);
+}
+template <class Formula>
+FUSEDOPS_DEVICE const Formula& at_row(const Formula& formula, index_t /*row*/, long /*fallback*/) {
+  return formula;  // NOLINT(bugprone-return-const-ref-from-parameter): callers hold it
+}
 
 template <class Formula, int Kind>
 struct row_kernel {
@@ -34,14 +44,16 @@ struct row_kernel {
     const index_t row = first_row + team_in_block(layout);
     row_walk<input_pack_size<input_type>, aligned> walk(team, layout);
     walk.move_to(row, row < layout.shape.rows);
+    const auto& own = at_row(formula, row, 0);
     if constexpr (is_held) {
-      held_row<input_type, held_slots, Kind == held_eager> stored(formula.input, walk);
-      formula(stored, team);
+      held_row<decltype(own.input), held_slots, Kind == held_eager> stored(own.input, walk);
+      own(stored, team);
     } else {
       const bool all_rows_exist = first_row + layout.block_rows <= layout.shape.rows;
       const int buffer = team_scratch_bytes + waves_in(device::thread_index()) * plan.wave_bytes;
-      parked_row<input_type, aligned, keeps_row> stored(formula.input, walk, all_rows_exist, buffer, plan.parked_slots);
-      formula(stored, team);
+      parked_row<decltype(own.input), aligned, keeps_row> stored(own.input, walk, all_rows_exist, buffer,
+                                                                 plan.parked_slots, buffer + plan.wave_bytes / 2);
+      own(stored, team);
     }
   }
 };
@@ -80,8 +92,9 @@ FUSEDOPS_DEVICE auto apply_to_row(device::team threads, index_t row, const Formu
   const row_layout layout = lay_out_team(shape, input_pack_size<input_type>, team.lanes(), device::wave_size(), 1);
   row_walk<input_pack_size<input_type>, false> walk(team, layout);
   walk.move_to(row, row >= 0 && row < shape.rows);
-  unkept_row<input_type> stored(formula.input, walk);
-  return formula(stored, team);
+  const auto& own = at_row(formula, walk.exists() ? row : 0, 0);
+  unkept_row<decltype(own.input)> stored(own.input, walk);
+  return own(stored, team);
 }
 
 }  // namespace detail

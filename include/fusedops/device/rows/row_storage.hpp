@@ -4,6 +4,8 @@
 //   next_pass(f)             the same again, from wherever the row was kept
 //   output_pass(output, f)   the last pass, which stores the floats that f returns; lanes without a pack call f too
 //   columns(vector)          a function from site to floats, for a per-column vector
+//   beside<Parks>(input)     a function from site to pack, for a second matrix. Call it before the first pass. With
+//                            `Parks` it is read only once, for which the formula's `needs` must have two `kept_rows`
 //
 // This file has what they share, and the simplest of them.
 #pragma once
@@ -26,6 +28,16 @@ struct loaded_columns {
   }
 };
 
+template <class Input>
+struct loaded_packs {
+  Input input;
+
+  template <class Site>
+  FUSEDOPS_DEVICE auto operator()(const Site& at) const {
+    return input.load(at);
+  }
+};
+
 /// `output_pass` for any output of a row op. One that scales by the row costs a pass and a reduction more.
 template <class Row, class Output, class Visit>
 FUSEDOPS_DEVICE void write_row(Row& row, [[maybe_unused]] detail::team& team, const Output& output, Visit visit) {
@@ -43,6 +55,7 @@ template <class Input>
 class unkept_row {
  public:
   static constexpr int pack_size = input_pack_size<Input>;
+  static constexpr int held_slots = 0;
   using walk_type = row_walk<pack_size, false>;
 
   FUSEDOPS_DEVICE unkept_row(const Input& input, const walk_type& walk) : input_(input), walk_(walk) {}
@@ -52,6 +65,11 @@ class unkept_row {
   template <class T>
   FUSEDOPS_DEVICE loaded_columns<T> columns(vector_view<const T> view) const {
     return {view};
+  }
+
+  template <bool Parks, class Other>
+  FUSEDOPS_DEVICE loaded_packs<Other> beside(const Other& other) const {
+    return {other};
   }
 
   template <class Visit>

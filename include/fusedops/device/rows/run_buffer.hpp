@@ -5,6 +5,7 @@
 // No two waves share a buffer, so nothing here needs a block barrier.
 #pragma once
 
+#include "clipped_input.hpp"
 #include "layout.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -60,23 +61,32 @@ class run_buffer {
   }
 
   /// Starts copying the first `slots` slots of a misaligned row, and returns the shift that they will have.
-  FUSEDOPS_DEVICE int request_slice(const walk_type& walk, int slots, const matrix_view<const T>& view) const {
+  /// Chunks that have no `wanted` column are left out.
+  template <class Range = none_t>
+  FUSEDOPS_DEVICE int request_slice(const walk_type& walk, int slots, const matrix_view<const T>& view,
+                                    [[maybe_unused]] Range wanted = {}) const {
     const row_slice slice = walk.slice(slots);
     const char* first = reinterpret_cast<const char*>(view.data + slice.row * view.stride + slice.first_col);
     const int shift = bytes_past_boundary<chunk_words<pack_type>>(first);
     const int bytes = slice.cols * bytes_of<T>;
     const int place = own_ - slice.lane * pack_bytes;
-    const int end = bytes > 0 ? shift + bytes : 0;
+    int start = slice.lane * chunk;
+    int end = bytes > 0 ? shift + bytes : 0;
+    if constexpr (!std::is_same_v<Range, none_t>) {
+      const column_range part = wanted.part_in(slice);
+      start += (shift + part.first * bytes_of<T>)&-chunk;
+      end = part.end > part.first ? shift + part.end * bytes_of<T> : 0;
+    }
     // Chunks may reach into the neighbouring rows, but never out of the matrix.
     if (slice.row > 0 && slice.row + 1 < view.rows && view.stride >= Size) {
       const char* from = kept_global(first - shift);
       FUSEDOPS_NO_UNROLL
-      for (int part = slice.lane * chunk; part < end; part += slice.lanes * chunk) {
+      for (int part = start; part < end; part += slice.lanes * chunk) {
         copy_chunk(place + part, from + static_cast<unsigned>(part));
       }
     } else {
       FUSEDOPS_NO_UNROLL
-      for (int part = slice.lane * chunk; part < end; part += slice.lanes * chunk) {
+      for (int part = start; part < end; part += slice.lanes * chunk) {
         if (part >= shift && part + chunk <= end) {
           copy_chunk(place + part, first + (part - shift));
         } else {

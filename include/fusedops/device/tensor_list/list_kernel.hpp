@@ -1,6 +1,7 @@
 // The multi-tensor skeleton: a block takes a piece of one tensor, which it finds in the table's prefix sum.
 //
-// A formula has `operator()(const list_piece&)`, and `piece_size`, which divides the chunk size.
+// A formula has `operator()(const list_piece&)`, and `piece_size`, which divides the chunk size. It may have
+// `min_blocks`.
 #pragma once
 
 #include "../pack_access.hpp"
@@ -50,6 +51,7 @@ struct list_piece {
 template <class Formula>
 struct list_kernel {
   static constexpr int max_threads = list_threads;
+  static constexpr int min_blocks = min_blocks_of<Formula>;
   static constexpr int pieces_per_chunk = list_chunk / Formula::piece_size;
 
   Formula formula;
@@ -79,11 +81,11 @@ void launch_list(call<Arch>& op, const list_table& table, const Formula& formula
             list_kernel<Formula>{formula, table.entries, table.count});
 }
 
-/// Declares a list that must match `model` tensor for tensor. The host keeps only each list's first tensor, which is
-/// enough to catch one list given in two roles.
-template <bool Written, class T, class Arch>
-void declare_list(call<Arch>& op, const char* name, const tensor_list<T>& list, const char* model_name,
-                  const list_table& model) {
+/// Requires that the list match `model` tensor for tensor, and returns its first tensor. The host keeps no other, but
+/// that is enough to catch one list given in two roles.
+template <class T, class Arch>
+vector_view<T> check_list(call<Arch>& op, const char* name, const tensor_list<T>& list, const char* model_name,
+                          const list_table& model) {
   const list_table& table = list.table();
   op.require(table.device >= 0, "%s was not built by make_tensor_list", name);
   if (op.ok() && table.device != op.facts().device) {
@@ -93,7 +95,14 @@ void declare_list(call<Arch>& op, const char* name, const tensor_list<T>& list, 
   op.require(table.count == model.count, "%s has %d tensors, %s has %d", name, table.count, model_name, model.count);
   op.require(table.sizes_hash == model.sizes_hash, "%s and %s differ in their tensors' sizes (%lld and %lld in all)",
              name, model_name, table.elements, model.elements);
-  const vector_view<T> first{static_cast<T*>(table.first_data), table.first_size};
+  return {static_cast<T*>(table.first_data), table.first_size};
+}
+
+/// Declares a list that shares no memory with an output.
+template <bool Written, class T, class Arch>
+void declare_list(call<Arch>& op, const char* name, const tensor_list<T>& list, const char* model_name,
+                  const list_table& model) {
+  const vector_view<T> first = check_list(op, name, list, model_name, model);
   if constexpr (Written) {
     op.writes_elements(name, first);
   } else {

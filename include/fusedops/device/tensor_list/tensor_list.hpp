@@ -29,6 +29,11 @@ struct list_table {
   index_t first_size = 0;
 };
 
+/// Each tensor's first element, counted through the whole list. They follow the entries, whose search never needs them.
+FUSEDOPS_HOST_DEVICE const index_t* starts_of(const list_table& table) {
+  return reinterpret_cast<const index_t*>(table.entries + table.count);
+}
+
 }  // namespace detail
 
 /// A handle that `make_tensor_list` fills. It stays valid while the tensors and the table's storage do.
@@ -51,7 +56,7 @@ class tensor_list {
 /// Device bytes for the table of `count` tensors, at any alignment.
 FUSEDOPS_HIDDEN inline std::size_t tensor_list_bytes(std::size_t count) {
   detail::workspace_layout storage;
-  storage.add<detail::list_entry>(static_cast<index_t>(count));
+  storage.add<char>(static_cast<index_t>(count * (sizeof(detail::list_entry) + sizeof(index_t))));
   return storage.bytes();
 }
 
@@ -61,11 +66,18 @@ namespace FUSEDOPS_DETAIL {
 struct write_table_kernel {
   static constexpr int max_threads = 160;
   list_entry* to;
+  index_t* starts;
+  index_t first_start;
   int count;
   list_entry entries[max_threads];
 
   FUSEDOPS_DEVICE void operator()(index_t /*block*/) const {
-    if (device::thread_index() < count) to[device::thread_index()] = entries[device::thread_index()];
+    const int own = device::thread_index();
+    if (own >= count) return;
+    to[own] = entries[own];
+    index_t start = first_start;
+    for (int i = 0; i < own; ++i) start += entries[i].size;
+    starts[own] = start;
   }
 };
 
@@ -74,7 +86,7 @@ template <class T, class Arch>
 void check_tensors(call<Arch>& op, const vector_view<T>* tensors, int count, vector_view<char> storage) {
   const auto bytes_of_view = [](auto view) {
     const index_t bytes = view.size * bytes_of<typename decltype(view)::value_type>;
-    return footprint{static_cast<index_t>(address_of(view.data)), 1, bytes, 0};
+    return footprint{static_cast<index_t>(address_of(view.data)), bytes};
   };
   index_t lowest = INT64_MAX;
   index_t highest = 0;
@@ -131,6 +143,8 @@ FUSEDOPS_HIDDEN status make_tensor_list(const basic_context<Arch>& ctx, const ve
   for (int first = 0; first < table.count; first += detail::write_table_kernel::max_threads) {
     detail::write_table_kernel batch{};
     batch.to = entries + first;
+    batch.starts = const_cast<index_t*>(detail::starts_of(table)) + first;
+    batch.first_start = table.elements;
     batch.count = detail::smaller(table.count - first, detail::write_table_kernel::max_threads);
     for (int i = 0; i < batch.count; ++i) {
       const vector_view<T> tensor = tensors[first + i];

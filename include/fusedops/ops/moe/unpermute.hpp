@@ -38,7 +38,7 @@ FUSEDOPS_HIDDEN status moe_unpermute_backward(const basic_context<Arch>& ctx, ma
     using plan_type = detail::spread_plan<std::remove_const_t<DY>, detail::output_t<DYP>, /*Weighted=*/true>;
     const auto output = detail::as_output(dyp);
     const auto weight_grad = detail::optional_matrix<float>(dweights);
-    const bool has_weight_grad = !detail::is_left_out(weight_grad);
+    const bool has_weight_grad = detail::is_given(weight_grad);
     detail::call op(ctx, "moe_unpermute_backward", plan_type::pack_size);
     detail::operand_access::gathers(op, "dy", dy);
     output.declare(op, "dyp");

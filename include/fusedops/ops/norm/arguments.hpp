@@ -24,10 +24,8 @@ struct residual_input {
 
   void declare(operands& call, const char* name) const {
     static_assert(are_floating<X, Residual, Sum>, "fusedops: add_residual takes views of float, f16 or bf16");
-    call.require(residual.rows == x.rows && residual.cols == x.cols, "residual is %lld x %lld, %s is %lld x %lld",
-                 residual.rows, residual.cols, name, x.rows, x.cols);
-    call.require(sum.rows == x.rows && sum.cols == x.cols, "sum is %lld x %lld, %s is %lld x %lld", sum.rows, sum.cols,
-                 name, x.rows, x.cols);
+    require_same_shape(call, "residual", shape_of(residual), name, shape());
+    require_same_shape(call, "sum", shape_of(sum), name, shape());
     call.reads(name, x);
     call.reads("residual", residual);
     call.writes("sum", sum);

@@ -67,21 +67,27 @@ struct activation_terms {
     return own;
   }
 
-  template <class Site>
+  /// With `SharesBias`, the lines of a cell use one load of the bias, which then must not depend on their rows.
+  template <bool SharesBias = false, class Site>
   FUSEDOPS_DEVICE values<Site::size> finish(const Site& at, const loaded<Site::size>& own) const {
-    values<Site::size> result{with_bias(gate, at, own.gate), {}};
-    if constexpr (is_gated) result.up = with_bias(up, at, own.up);
+    values<Site::size> result{with_bias<SharesBias>(gate, at, own.gate), {}};
+    if constexpr (is_gated) result.up = with_bias<SharesBias>(up, at, own.up);
     return result;
   }
 
   FUSEDOPS_DEVICE float factor(float up_term) const { return is_gated ? up_value(f, up_term, 0) : 1; }
 
  private:
-  template <class Term, class Site, class Pack>
+  template <bool SharesBias, class Term, class Site, class Pack>
   FUSEDOPS_DEVICE static floats<Site::size> with_bias(const Term& term, const Site& at, const Pack& own) {
     floats<Site::size> sum = finish_load(term.input, at, own);
     if constexpr (Term::has_bias) {
-      const floats<Site::size> bias = to_floats(load_pack(as_row(term.bias), at));
+      Site from = at;
+      if constexpr (SharesBias && Site::aligned) {
+        from.col = at.col < term.bias.size ? at.col : 0;
+        from.count = Site::size;
+      }
+      const floats<Site::size> bias = to_floats(load_pack(as_row(term.bias), from));
       FUSEDOPS_UNROLL
       for (int i = 0; i < Site::size; ++i) sum[i] += bias[i];
     }
@@ -93,7 +99,10 @@ template <class Terms>
 struct activation_value {
   using value_type = float;
   static constexpr int pack_size = Terms::pack_size;
-  static constexpr int lines = Terms::is_gated ? 1 : 2;
+  // A bias does not fit beside two lines in 32 registers: ptxas would load the second only after computing the first.
+  static constexpr bool shares_bias = !Terms::is_gated && decltype(Terms::gate)::has_bias;
+  static constexpr int lines = Terms::is_gated ? 1 : (shares_bias ? 4 : 2);
+  static constexpr int min_blocks = shares_bias ? 4 : 0;
   Terms terms;
 
   FUSEDOPS_HOST_DEVICE extents shape() const { return terms.shape(); }
@@ -105,7 +114,7 @@ struct activation_value {
 
   template <class Site, class Loaded>
   FUSEDOPS_DEVICE pack<float, Site::size> finish(const Site& at, const Loaded& own) const {
-    auto x = terms.finish(at, own);
+    auto x = terms.template finish<shares_bias>(at, own);
     FUSEDOPS_UNROLL
     for (int i = 0; i < Site::size; ++i) x.gate[i] = terms.f.value(x.gate[i]) * (terms.factor(x.up[i]) * own.row_scale);
     return computed_pack(at, x.gate);

@@ -59,11 +59,6 @@ matrix_view<T> optional_matrix(none_t /*unused*/) {
   return {};
 }
 
-template <class T>
-bool is_left_out(matrix_view<T> view) {
-  return view.data == nullptr && view.rows == 0 && view.cols == 0;
-}
-
 /// `tokens` and `permuted` are the shapes of the two matrices that the map connects.
 template <class Arch>
 map_reader declare_map(call<Arch>& op, const moe_row_map& map, matrix_view<const float> weights,
@@ -76,7 +71,7 @@ map_reader declare_map(call<Arch>& op, const moe_row_map& map, matrix_view<const
   op.same_length("map.choices", map.choices.size, permuted_name, permuted.rows, "rows");
   op.require(permuted.cols == tokens.cols, "%s has %lld columns, %s has %lld", permuted_name, permuted.cols,
              tokens_name, tokens.cols);
-  if (!is_left_out(weights)) declare_per_choice(op, "weights", weights, "map.rows", shape_of(map.rows));
+  if (is_given(weights)) declare_per_choice(op, "weights", weights, "map.rows", shape_of(map.rows));
   return {map.rows, map.choices, weights, op.uses_fault_word()};
 }
 

@@ -2,26 +2,12 @@
 // knows them. Both run on the same skeletons as any other output.
 #pragma once
 
+#include "../../../device/clear.hpp"
 #include "../../../device/map.hpp"
 #include "../../../scaling/quantized.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
-
-struct clear_kernel {
-  static constexpr int max_threads = 256;
-  vector_view<float> values;
-
-  FUSEDOPS_DEVICE void operator()(index_t block) const {
-    const index_t index = block * max_threads + device::thread_index();
-    if (index < values.size) values.data[index] = 0;
-  }
-};
-
-template <class Arch>
-void launch_clear(call<Arch>& op, vector_view<float> values) {
-  op.launch({ceil_div(values.size, clear_kernel::max_threads), clear_kernel::max_threads}, clear_kernel{values});
-}
 
 struct row_amax_output {
   static constexpr output_needs needs{0, tile_cols};

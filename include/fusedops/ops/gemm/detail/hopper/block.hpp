@@ -51,7 +51,6 @@ struct hopper_block {
   static constexpr int steps_of_notice = 5;  ///< how long before a tile's last load the next tile is drawn
   static constexpr int stage_bytes = (most_rows + cols) / panel_rows * panel_bytes;
   static constexpr int scale_bytes = Product::has_staged_scales ? (most_rows + cols) * bytes_of<float> : 0;
-  static constexpr int alignment = 1024;
   static constexpr int control_bytes = 1024;
   static constexpr int head_bytes = control_bytes + most_stages * scale_bytes;
 
@@ -61,7 +60,7 @@ struct hopper_block {
   int rank;
 
   static constexpr int shared_bytes(int stages, int parking_bytes) {
-    return alignment + head_bytes + stages * stage_bytes + multiplying_groups * parking_bytes;
+    return box_alignment + head_bytes + stages * stage_bytes + multiplying_groups * parking_bytes;
   }
 
   FUSEDOPS_DEVICE stage_ring ring() const { return {base, plan.stages, plan.cluster_blocks, rank}; }

@@ -24,13 +24,11 @@ struct hopper_product_kernel {
   FUSEDOPS_DEVICE void operator()([[maybe_unused]] index_t index) const {
     if constexpr (has_warpgroups) {
       const int shift = plan.cluster_blocks - 1;
-      const int base = (shared_place(0) + block_type::alignment - 1) & -block_type::alignment;
-      const block_type block{work, plan, base, static_cast<int>(index) & shift};
+      const block_type block{work, plan, first_box_place(), static_cast<int>(index) & shift};
       if (device::thread_index() == 0) initialize(block);
       sync_cluster();
 
-      // The shuffle tells the compiler that a warp does not diverge here.
-      const int warp = device::shuffle(device::thread_index() / 32, 0);
+      const int warp = uniform(device::thread_index() / 32);
       if (warp < 4) {
         shrink_registers<40>();
         feed(block, warp, static_cast<int>(index) >> shift);
