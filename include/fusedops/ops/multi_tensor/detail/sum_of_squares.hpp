@@ -40,6 +40,29 @@ struct root_of_chunks {
   FUSEDOPS_DEVICE void finish(float sum) const { *norm = sqrtf(sum); }
 };
 
+/// The same for a result that is left squared, or that joins the one which is there.
+struct joined_norm {
+  const float* chunk_sums;
+  float* norm;
+  bool accumulate;
+  bool squared;
+
+  FUSEDOPS_DEVICE float term(index_t chunk) const { return chunk_sums[chunk]; }
+  FUSEDOPS_DEVICE void finish(float sum) const {
+    if (accumulate) sum = multiply_add(*norm, squared ? 1 : *norm, sum);
+    *norm = squared ? sum : sqrtf(sum);
+  }
+};
+
+struct tensor_norms {
+  float* norms;
+  bool squared;
+
+  FUSEDOPS_DEVICE void operator()(int tensor, const floats<1>& sum) const {
+    norms[tensor] = squared ? sum[0] : sqrtf(sum[0]);
+  }
+};
+
 struct l2_norm_plan {
   workspace_layout workspace;
   std::size_t chunk_sums;
@@ -47,6 +70,15 @@ struct l2_norm_plan {
 
   explicit l2_norm_plan(const list_table& table)
       : chunk_sums(workspace.add<float>(table.chunks)), partials(workspace.add<float>(total_scratch(table.chunks))) {}
+
+  /// Claims the workspace, which ends the declarations, and leaves the chunks' sums there.
+  template <class Arch, class T>
+  float* launch_chunks(call<Arch>& op, const tensor_list<T>& tensors) const {
+    op.uses_workspace(workspace.bytes());
+    auto* sums = op.template scratch<float>(chunk_sums);
+    launch_list(op, tensors.table(), chunk_squares<T>{tensors, sums}, bytes_of<device::team_scratch>);
+    return sums;
+  }
 };
 
 }  // namespace detail
