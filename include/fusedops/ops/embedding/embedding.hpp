@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../support.hpp"
+#include "detail/embedding_lookups.hpp"
 #include "detail/gather.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -19,16 +20,16 @@ FUSEDOPS_HIDDEN status embedding(const basic_context<Arch>& ctx, vector_view<Ind
                                  const Y& y) {
   if constexpr (detail::require_support<op::embedding, Arch, Weight, detail::written_t<Y>>() &&
                 detail::require_index<Index>() && detail::require_unscaled<Y>()) {
-    using formula = detail::gather_rows<std::remove_const_t<Index>, std::remove_const_t<Weight>, detail::output_t<Y>>;
+    using lookup = detail::copied_rows<std::remove_const_t<Weight>, detail::output_t<Y>>;
     const auto output = detail::as_output(y);
     const extents shape = output.shape();
-    detail::call op(ctx, "embedding", formula::pack_size);
+    detail::call op(ctx, "embedding", lookup::pack_size);
     op.reads_elements("indices", indices);
     detail::operand_access::gathers(op, "weight", weight);
     output.declare(op, "y");
     op.same_length("indices", indices.size, "y", shape.rows, "rows");
     op.require(weight.cols == shape.cols, "weight has %lld columns, y has %lld", weight.cols, shape.cols);
-    detail::launch_elementwise<Width>(op, shape, formula{indices.data, weight, output, op.uses_fault_word()});
+    detail::launch_gather<Width>(op, shape, indices.data, lookup{weight, output});
     return op.result();
   } else {
     return {};

@@ -32,8 +32,9 @@ FUSEDOPS_HIDDEN status embedding_backward(const basic_context<Arch>& ctx, matrix
     op.writes("dweight", dweight);
     op.require(options.padding_idx >= -1 && options.padding_idx < dweight.rows,
                "padding_idx is %lld, dweight has %lld rows", options.padding_idx, dweight.rows);
-    detail::launch_scatter<Width>(op, matrix_view<const T>(dy), detail::as_const(indices).data, dweight,
-                                  options.padding_idx, options.accumulate);
+    const detail::summed_rows<std::remove_const_t<T>, detail::pack_size_for<T>()> lookup{dy};
+    detail::launch_scatter<Width>(op, "dy", dy.rows, indices.data, lookup, "dweight", dweight, options.padding_idx,
+                                  options.accumulate);
     return op.result();
   } else {
     return {};
@@ -46,10 +47,7 @@ FUSEDOPS_HIDDEN std::size_t embedding_backward_workspace_bytes(const basic_conte
                                                                vector_view<Index> /*indices*/,
                                                                matrix_view<Gradient> dweight,
                                                                const embedding_backward_options& /*options*/ = {}) {
-  detail::workspace_claims claims;
-  [[maybe_unused]] const detail::scatter_plan plan(claims, ctx.stream(), detail::shape_of(dy), dweight.rows,
-                                                   detail::pack_size_for<T>());
-  return claims.needed();
+  return detail::scatter_workspace_bytes(ctx.stream(), detail::shape_of(dy), dweight.rows, detail::pack_size_for<T>());
 }
 
 FUSEDOPS_END_NAMESPACE
