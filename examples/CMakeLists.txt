@@ -1,10 +1,12 @@
-foreach(example quickstart pick_precision own_kernel moe)
+foreach(example quickstart pick_precision own_kernel moe attention_block)
   fusedops_add_program(${example} ${example}.cpp)
 endforeach()
 # On the host back end, more optimization costs more in compiling than it saves in running.
-target_compile_options(moe PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-Og>)
+foreach(example moe attention_block)
+  target_compile_options(${example} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-Og>)
+endforeach()
 
-fusedops_add_program(trainer trainer/main.cpp)
+fusedops_add_program(trainer trainer/main.cpp trainer/causal_attention.cpp)
 target_compile_options(trainer PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O2>)
 if(FUSEDOPS_BACKEND STREQUAL "cuda")
   find_package(CUDAToolkit REQUIRED)

@@ -64,6 +64,14 @@ class arena {
     return fo::matrix(vector<T>(rows * cols).data, rows, cols);
   }
 
+  /// Ample here. `<op>_workspace_bytes` gives exact sizes, and so does the message of a call that has too little.
+  fo::context context_with_workspace() {
+    const auto workspace = vector<char>(1 << 20);
+    fo::context ctx;
+    ctx.set_workspace(workspace.data, static_cast<std::size_t>(workspace.size));
+    return ctx;
+  }
+
  private:
   std::vector<std::shared_ptr<void>> owners_;
 };

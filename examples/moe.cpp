@@ -1,27 +1,8 @@
 // Runs the layer of moe_layer.hpp on random numbers. It builds as quickstart.cpp does; on Hopper, use -arch=sm_90a.
-#include <algorithm>
 #include <cmath>
-#include <random>
 
 #include "moe_layer.hpp"
-
-namespace {
-
-void randomize(fo::matrix_view<fo::bf16> matrix, float deviation) {
-  static std::mt19937 generator;
-  std::normal_distribution<float> normal(0, deviation);
-  std::generate_n(matrix.data, matrix.rows * matrix.cols, [&] { return fo::bf16(normal(generator)); });
-}
-
-template <class T>
-double dot(fo::matrix_view<T> a, fo::matrix_view<fo::bf16> b) {
-  double sum = 0;
-  for (fo::index_t i = 0; i < a.rows * a.cols; ++i)
-    sum += static_cast<float>(a.data[i]) * static_cast<float>(b.data[i]);
-  return sum;
-}
-
-}  // namespace
+#include "numbers.hpp"
 
 int main() {
   moe_layer layer{.tokens = 100, .width = 64, .hidden = 32, .experts = 16, .top_k = 2};
@@ -31,11 +12,7 @@ int main() {
   randomize(x, 1);
   for (const auto& weight : {layer.router, layer.up, layer.down}) randomize(weight, 0.125F);
 
-  // Ample here. `<op>_workspace_bytes` gives exact sizes, and so does the message of a call that has too little.
-  const auto workspace = layer.memory.vector<char>(1 << 20);
-  fo::context ctx;
-  ctx.set_workspace(workspace.data, static_cast<std::size_t>(workspace.size));
-
+  const fo::context ctx = layer.memory.context_with_workspace();
   layer.forward(ctx, x, y);
   layer.backward(ctx, /*dy=*/y, x, dx);  // the loss is half the sum of the squares of y
   wait_for_device();

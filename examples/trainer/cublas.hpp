@@ -1,4 +1,4 @@
-// cuBLAS's bf16 product. It is faster than fusedops's where a result has too few large tiles to fill the GPU.
+// cuBLAS's bf16 product, for --cublas. It can be the faster one where a result has too few tiles to fill the GPU.
 #pragma once
 
 #include <type_traits>

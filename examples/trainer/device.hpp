@@ -67,7 +67,9 @@ class device {
 
   /// All ops share one workspace, as they run one after another. Reserve it before the first step.
   void reserve_workspace(std::size_t bytes) {
-    if (bytes > ctx_.workspace_bytes()) ctx_.set_workspace(zeros<char>(static_cast<index_t>(bytes)).data, bytes);
+    if (bytes <= ctx_.workspace_bytes()) return;
+    workspace_ = runtime::allocate_zeros(ctx_.stream(), bytes);
+    ctx_.set_workspace(workspace_.get(), bytes);
   }
 
   template <class T>
@@ -80,6 +82,27 @@ class device {
   [[nodiscard]] std::vector<T> download(fo::vector_view<T> from) const {
     std::vector<T> to(static_cast<std::size_t>(from.size));
     runtime::copy(ctx_.stream(), to.data(), from.data, bytes_of<T>(from.size));
+    return to;
+  }
+
+  /// One tensor after another.
+  void upload(const std::vector<float>& from, const std::vector<fo::vector_view<float>>& tensors) const {
+    const float* next = from.data();
+    for (const fo::vector_view<float>& to : tensors) {
+      runtime::copy(ctx_.stream(), to.data, next, bytes_of<float>(to.size));
+      next += to.size;
+    }
+  }
+
+  [[nodiscard]] std::vector<float> download(const std::vector<fo::vector_view<float>>& tensors) const {
+    index_t elements = 0;
+    for (const fo::vector_view<float>& from : tensors) elements += from.size;
+    std::vector<float> to(static_cast<std::size_t>(elements));
+    float* next = to.data();
+    for (const fo::vector_view<float>& from : tensors) {
+      runtime::copy(ctx_.stream(), next, from.data, bytes_of<float>(from.size));
+      next += from.size;
+    }
     return to;
   }
 
@@ -106,6 +129,7 @@ class device {
 
   runtime::owner stream_ = runtime::create_stream();
   std::vector<runtime::owner> allocations_;
+  runtime::owner workspace_;
   context ctx_;
   fo::vector_view<std::uint32_t> fault_word_;
 };

@@ -1,4 +1,5 @@
-// What a block adds to the stream, as a mixture of experts. A router chooses `top_k` experts for each token, and
+// What the second half of a block adds to the stream, as a mixture of experts. A router chooses `top_k` experts for
+// each token, and
 //
 //   y = the sum over those of  weight * down[expert](swiglu(up[expert](x)))
 //
@@ -61,15 +62,16 @@ class expert_branch {
     fo::matrix_view<bf16> outputs;
   };
 
-  expert_branch(device& dev, const options& sizes)
+  /// cuBLAS has no grouped products, so only the types of `Linear` are used.
+  expert_branch(device& dev, const Linear& /*linear*/, const options& sizes)
       : dev_(&dev),
-        rows_(sizes.batch * sizes.top_k),
+        rows_(sizes.step_tokens() * sizes.top_k),
         d_outputs_(operand::make(dev, rows_, sizes.width)),
         d_hidden_(dev.zeros<bf16>(rows_, sizes.hidden)),
         d_gate_and_up_(operand::make(dev, rows_, 2 * sizes.hidden)),
         d_inputs_(dev.zeros<bf16>(rows_, sizes.width)),
-        d_weights_(dev.zeros<float>(sizes.batch, sizes.top_k)),
-        d_logits_(dev.zeros<bf16>(sizes.batch, sizes.experts)) {}
+        d_weights_(dev.zeros<float>(sizes.step_tokens(), sizes.top_k)),
+        d_logits_(dev.zeros<bf16>(sizes.step_tokens(), sizes.experts)) {}
 
   layer make_layer(parameter_set& parameters, const options& sizes) {
     device& dev = *dev_;
@@ -78,14 +80,14 @@ class expert_branch {
     rule.score = sizes.top_k == 1 ? fo::moe_score::softmax_of_all : fo::moe_score::softmax_of_chosen;
     rule.aux_loss_coeff = static_cast<float>(sizes.aux_loss);
     rule.aux_counts = dev.zeros<float>(sizes.experts);
-    const layer made{parameters.add_linear(sizes.experts, sizes.width),
-                     weight::make(dev, parameters.add_linear(sizes.experts * 2 * sizes.hidden, sizes.width)),
-                     weight::make(dev, parameters.add_linear(sizes.experts * sizes.width, sizes.hidden)),
+    const layer made{parameters.add_matrix(sizes.experts, sizes.width),
+                     weight::make(dev, parameters.add_matrix(sizes.experts * 2 * sizes.hidden, sizes.width)),
+                     weight::make(dev, parameters.add_residual_matrix(sizes.experts * sizes.width, sizes.hidden)),
                      rule,
-                     {dev.zeros<float>(sizes.batch, sizes.experts),
-                      dev.zeros<std::int32_t>(sizes.batch, sizes.top_k),
-                      dev.zeros<float>(sizes.batch, sizes.top_k),
-                      {dev.zeros<std::int32_t>(sizes.batch, sizes.top_k), dev.zeros<std::int32_t>(rows_)}},
+                     {dev.zeros<float>(sizes.step_tokens(), sizes.experts),
+                      dev.zeros<std::int32_t>(sizes.step_tokens(), sizes.top_k),
+                      dev.zeros<float>(sizes.step_tokens(), sizes.top_k),
+                      {dev.zeros<std::int32_t>(sizes.step_tokens(), sizes.top_k), dev.zeros<std::int32_t>(rows_)}},
                      dev.zeros<std::int32_t>(sizes.experts),
                      operand::make(dev, rows_, sizes.width),
                      dev.zeros<bf16>(rows_, 2 * sizes.hidden),
@@ -95,7 +97,7 @@ class expert_branch {
     return made;
   }
 
-  /// Takes any number of rows up to the batch size.
+  /// Takes any number of rows up to a step's.
   void forward(const layer& own, const norm_result& x, fo::matrix_view<bf16> y) const {
     const context& ctx = dev_->ctx();
     const routing route = own.route.first(y.rows);
@@ -116,7 +118,7 @@ class expert_branch {
   }
 
   /// The gradient of the auxiliary loss joins in the router.
-  void backward(const layer& own, const norm_result& dy, const norm_result& x, fo::matrix_view<bf16> dx) const {
+  void backward(const layer& own, fo::matrix_view<bf16> dy, const norm_result& x, fo::matrix_view<bf16> dx) const {
     const context& ctx = dev_->ctx();
     const routing& route = own.route;
     const auto experts_backward = [&](const operand& d_out, const operand& in, const weight& w, const auto& d_in) {
@@ -124,8 +126,7 @@ class expert_branch {
       check(fo::grouped_gemm_weight_grad(ctx, d_out.view(), in.view(), own.group_sizes, w.source.grad));
     };
 
-    check(fo::moe_unpermute_backward(ctx, dy.values, own.outputs, route.map, route.weights, d_outputs_.view(),
-                                     d_weights_));
+    check(fo::moe_unpermute_backward(ctx, dy, own.outputs, route.map, route.weights, d_outputs_.view(), d_weights_));
     experts_backward(d_outputs_, own.hidden, own.down, d_hidden_);
     check(fo::swiglu_backward(ctx, d_hidden_, own.gate_and_up, d_gate_and_up_.view()));
     experts_backward(d_gate_and_up_, own.inputs, own.up, d_inputs_);

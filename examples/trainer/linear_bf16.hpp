@@ -31,6 +31,14 @@ class linear_bf16 {
   };
   using norm_result = operand;
 
+  /// Makes an operand of the result of an op that writes only bf16. Here there is nothing to do.
+  struct converter {
+    static converter make(device& /*dev*/, index_t /*rows*/, index_t /*cols*/) { return {}; }
+    [[nodiscard]] operand convert(const device& /*dev*/, fo::matrix_view<bf16> values) const { return {values}; }
+    /// The result of the last `convert` of these values.
+    [[nodiscard]] operand converted(fo::matrix_view<bf16> values) const { return {values}; }
+  };
+
   /// [outputs, inputs]
   struct weight {
     parameter source;

@@ -54,6 +54,19 @@ class linear_fp8 {
     [[nodiscard]] auto view() const { return fo::both(values, copies.straight.view()); }
   };
 
+  /// Makes an operand of the result of an op that writes only bf16.
+  struct converter {
+    operand copies;
+
+    static converter make(device& dev, index_t rows, index_t cols) { return {operand::make(dev, rows, cols)}; }
+    [[nodiscard]] operand convert(const device& dev, fo::matrix_view<bf16> values) const {
+      check(fo::quantize(dev.ctx(), values, converted(values).view()));
+      return converted(values);
+    }
+    /// The result of the last `convert` of these values.
+    [[nodiscard]] operand converted(fo::matrix_view<bf16> values) const { return copies.first_rows(values.rows); }
+  };
+
   /// [outputs, inputs]
   struct weight {
     using copies_type = fp8_copies<Code, blocks_128x128>;
@@ -79,9 +92,8 @@ class linear_fp8 {
   void forward(const norm_result& x, const weight& w, fo::matrix_view<bf16> y) const { forward(x.copies, w, y); }
 
   /// Writes the gradients of x and w.
-  template <class DY, class X>
-  void backward(const DY& dy, const X& x, const weight& w, fo::matrix_view<bf16> dx) const {
-    const operand gradient = both_copies(dy);
+  template <class X>
+  void backward(const operand& gradient, const X& x, const weight& w, fo::matrix_view<bf16> dx) const {
     const operand input = both_copies(x);
     if (!cublaslt_ || !cublaslt_->try_multiply(gradient.transposed, input.transposed, w.source.grad)) {
       check(

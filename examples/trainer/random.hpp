@@ -2,16 +2,19 @@
 // graph gets new numbers from nothing but the step counter.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include <fusedops/core/config.hpp>
 
 namespace trainer {
 
+inline constexpr float pi = 3.14159265F;
+
 class random_sequence {
  public:
   /// Each use of a seed gets a sequence of its own.
-  enum class use : std::uint8_t { weights, batches, sample };
+  enum class use : std::uint8_t { weights, batches, sample, dropout };
 
   random_sequence(std::int64_t seed, use purpose)
       : key_(scramble(scramble(static_cast<std::uint64_t>(seed)) + static_cast<std::uint64_t>(purpose))) {}
@@ -22,7 +25,18 @@ class random_sequence {
   }
 
   /// In [0, 1).
-  [[nodiscard]] float fraction(std::int64_t n) const { return static_cast<float>(bits(n) >> 40U) * 0x1p-24F; }
+  [[nodiscard]] FUSEDOPS_HOST_DEVICE float fraction(std::int64_t n) const {
+    return static_cast<float>(bits(n) >> 40U) * 0x1p-24F;
+  }
+
+  /// Standard normal, by the Box-Muller transform.
+  [[nodiscard]] FUSEDOPS_HOST_DEVICE float normal(std::int64_t n) const {
+    return sqrtf(-2 * logf(1 - fraction(2 * n))) * cosf(2 * pi * fraction((2 * n) + 1));
+  }
+
+  [[nodiscard]] FUSEDOPS_HOST_DEVICE std::uint64_t bits(std::int64_t n) const {
+    return scramble(key_ + ((static_cast<std::uint64_t>(n) + 1) * 0x9E3779B97F4A7C15U));
+  }
 
  private:
   // The constants are those of the SplitMix64 generator.
@@ -30,10 +44,6 @@ class random_sequence {
     x = (x ^ (x >> 30U)) * 0xBF58476D1CE4E5B9U;
     x = (x ^ (x >> 27U)) * 0x94D049BB133111EBU;
     return x ^ (x >> 31U);
-  }
-
-  [[nodiscard]] FUSEDOPS_HOST_DEVICE std::uint64_t bits(std::int64_t n) const {
-    return scramble(key_ + ((static_cast<std::uint64_t>(n) + 1) * 0x9E3779B97F4A7C15U));
   }
 
   std::uint64_t key_;

@@ -1,4 +1,4 @@
-// Lets the model write, a byte at a time.
+// Lets the model write, a token at a time.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "model.hpp"
+#include "text.hpp"
 
 namespace trainer {
 
@@ -29,18 +29,20 @@ inline char printable(token byte) {
   return is_control ? '?' : static_cast<char>(byte);
 }
 
-/// Continues from `context`, which is one window long.
+/// Continues the start of the text. Bytes are written as they are, and larger tokens as numbers.
 template <class Model>
-std::string write_sample(device& dev, const Model& net, std::vector<token> context, const options& chosen) {
+std::string write_sample(device& dev, const Model& net, const text& whole, const options& chosen) {
   const random_sequence random(chosen.seed, random_sequence::use::sample);
-  const fo::matrix_view<token> one_row = dev.zeros<token>(1, chosen.window);
+  const index_t possible = std::min(chosen.vocabulary, index_t{1} << chosen.token_bits);
+  const fo::vector_view<token> on_device = dev.zeros<token>(chosen.context);
+  std::vector<token> window(whole.tokens.begin(), whole.tokens.begin() + chosen.context);
   std::string sample;
-  for (index_t i = 0; i < chosen.sample_bytes; ++i) {
-    dev.upload(context, flat(one_row));
-    const token next = draw_token(dev.download(flat(net.forward(one_row))), random.fraction(i));
-    context.erase(context.begin());
-    context.push_back(next);
-    sample += printable(next);
+  for (index_t i = 0; i < chosen.sample_tokens; ++i) {
+    dev.upload(window, on_device);
+    const token next = draw_token(dev.download(slice(net.predict(on_device), 0, possible)), random.fraction(i));
+    window.erase(window.begin());
+    window.push_back(next);
+    sample += chosen.token_bits == 8 ? std::string(1, printable(next)) : std::to_string(next) + " ";
   }
   return sample;
 }

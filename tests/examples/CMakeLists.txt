@@ -9,6 +9,7 @@ set_tests_properties(examples/quickstart PROPERTIES PASS_REGULAR_EXPRESSION "y.0
 
 # These check their own results. On a GPU, the choice of precision depends on the target.
 add_labelled_test(examples moe 60 moe)
+add_labelled_test(examples attention_block 120 attention_block)
 add_labelled_test(examples own_kernel 60 own_kernel)
 add_labelled_test(examples pick_precision 60 pick_precision)
 if(FUSEDOPS_BACKEND STREQUAL "host")
@@ -16,24 +17,27 @@ if(FUSEDOPS_BACKEND STREQUAL "host")
     PASS_REGULAR_EXPRESSION "sm_80: bf16\nsm_90: FP8, up to 448\ngfx942: FP8, up to 240")
 endif()
 
-add_labelled_test(examples trainer 300 python3 "${CMAKE_CURRENT_SOURCE_DIR}/trainer_test.py" $<TARGET_FILE:trainer>)
+foreach(name trainer checkpoint)
+  add_labelled_test(examples ${name} 600 python3 "${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py" $<TARGET_FILE:trainer>)
+endforeach()
 
 # The default model on a GPU. The host back end gets smaller ones, with sizes that fill no tile evenly.
 if(FUSEDOPS_BACKEND STREQUAL "host")
-  set(twin_sizes --window 4 --width 44 --hidden 52 --batch 100)
+  set(twin_sizes --heads 2 --width 48 --hidden 52 --context 35 --batch 3 --lr 0.002)
   set(layer_sizes --tokens 150 --width 40 --hidden 24 --top-k 4)
+else()
+  # At the preset's rate this model is chaotic: rounding the twin's initial weights moves its own losses by over 1%.
+  set(twin_sizes --lr 0.0002)
 endif()
 function(add_twin_test name)
   add_labelled_test(examples ${name} 600 python3 "${CMAKE_CURRENT_SOURCE_DIR}/twin_test.py" $<TARGET_FILE:trainer>
-    --steps 100 --warmup 80 --val-bytes 1 --sample 0 ${twin_sizes} ${ARGN})
+    --steps 100 --warmup 80 --val-windows 1 ${twin_sizes} ${ARGN})
   set_tests_properties(examples/${name} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
-add_twin_test(pytorch_twin)
-add_twin_test(pytorch_twin_with_experts --experts 5 --aux-loss 0.1)
+add_twin_test(pytorch_twin --dropout 0)
+add_twin_test(pytorch_twin_with_grouped_queries_and_dropout --kv-heads 1 --dropout 0.2)
+add_twin_test(pytorch_twin_with_experts --experts 5 --aux-loss 0.1 --dropout 0)
 
-# Its program is slow to compile, and of no use without PyTorch.
-execute_process(COMMAND python3 -c "import importlib.util; assert importlib.util.find_spec('torch')"
-  RESULT_VARIABLE lacks_pytorch ERROR_QUIET)
 add_labelled_test(examples moe_graph 600 python3 "${CMAKE_CURRENT_SOURCE_DIR}/moe_graph_test.py"
   "${CMAKE_CURRENT_BINARY_DIR}/moe_graph" ${layer_sizes})
 if(lacks_pytorch)

@@ -1,4 +1,4 @@
-"""Checks that the trainer's first 100 losses are within 1% of its PyTorch twin's. Other flags go to the trainer."""
+"""Checks the trainer's first gradients and 100 losses against its PyTorch twin's. Other flags go to the trainer."""
 
 import argparse
 import importlib.util
@@ -11,6 +11,7 @@ from pathlib import Path
 
 STEPS = 100
 TOLERANCE = 0.01
+GRADIENT_TOLERANCE = 0.03  # a gradient has passed a few dozen roundings to bf16, of up to 0.4% each
 SKIPPED = 77
 
 
@@ -30,25 +31,31 @@ def main() -> int:
     if importlib.util.find_spec("torch") is None:
         print("skipped: this Python has no PyTorch")
         return SKIPPED
-    import twin
+    from twin_trace import repeat
 
     with tempfile.TemporaryDirectory() as folder:
         trace, text = Path(folder, "trace"), arguments.text
         if text is None:
             text = Path(folder, "text.txt")
             text.write_text(made_up_text())
-        subprocess.run([arguments.trainer, text, *flags, "--trace", trace], check=True, stdout=subprocess.DEVNULL)
-        ours, theirs = twin.recorded_losses(trace), twin.repeated_losses(trace)
+        outputs = ["--trace", str(trace), "--out", f"{folder}/out", "--save-every", "0", "--sample", "0"]
+        subprocess.run([arguments.trainer, text, *flags, *outputs], check=True, stdout=subprocess.DEVNULL)
+        comparison = repeat(trace)
 
+    ours, theirs, errors = comparison.recorded_losses, comparison.repeated_losses, comparison.gradient_errors
     differences = [abs(our - their) / their for our, their in zip(ours, theirs, strict=True)]
     print("step  trainer  PyTorch")
     for step in (0, *range(9, len(ours), 10)):
         print(f"{step + 1:4}  {ours[step]:7.4f}  {theirs[step]:7.4f}")
     print(f"The largest difference in {len(ours)} steps is {max(differences):.3%}.")
+    worst = max(errors, key=errors.__getitem__)
+    print(f"The largest difference in a gradient of the first step is {errors[worst]:.3%}, in {worst}.")
+    if not all(error <= GRADIENT_TOLERANCE for error in errors.values()):
+        sys.exit(f"failed: the limit for gradients is {GRADIENT_TOLERANCE:.0%}")
     if len(ours) != STEPS:
         sys.exit(f"failed: the run must have at least {STEPS} steps")
     if not all(difference <= TOLERANCE for difference in differences):
-        sys.exit(f"failed: the limit is {TOLERANCE:.0%}")
+        sys.exit(f"failed: the limit for losses is {TOLERANCE:.0%}")
     return 0
 
 

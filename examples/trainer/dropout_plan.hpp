@@ -1,0 +1,43 @@
+// The options of each dropout in the model. A key follows from the seed, the place and the step, and the step is read
+// on the device. So backward draws the mask of forward again, and each replay of a graph draws a new one.
+#pragma once
+
+#include <cstdint>
+
+#include <fusedops/ops/dropout/options.hpp>
+
+#include "options.hpp"
+#include "random.hpp"
+#include "runtime.hpp"
+
+namespace trainer {
+
+class dropout_plan {
+ public:
+  /// Drops nothing.
+  dropout_plan() = default;
+
+  dropout_plan(const options& chosen, const std::uint64_t* key_increments)
+      : probability_(static_cast<float>(chosen.dropout)), seed_(seed_of(chosen)), increments_(key_increments) {}
+
+  static std::uint64_t seed_of(const options& chosen) {
+    return random_sequence(chosen.seed, random_sequence::use::dropout).bits(0);
+  }
+
+  [[nodiscard]] fo::dropout_options of_embedding() const { return at(0); }
+  [[nodiscard]] fo::dropout_options inside_attention(std::size_t block) const { return at((3 * block) + 1); }
+  [[nodiscard]] fo::dropout_options after_attention(std::size_t block) const { return at((3 * block) + 2); }
+  [[nodiscard]] fo::dropout_options after_feed_forward(std::size_t block) const { return at((3 * block) + 3); }
+
+ private:
+  /// The step fills the low half of the offset.
+  [[nodiscard]] fo::dropout_options at(std::uint64_t place) const {
+    return {probability_, {seed_, place << 32U, increments_}};
+  }
+
+  float probability_ = 0;
+  std::uint64_t seed_ = 0;
+  const std::uint64_t* increments_ = nullptr;
+};
+
+}  // namespace trainer
