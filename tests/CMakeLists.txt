@@ -106,11 +106,22 @@ foreach(source ${sources})
   add_huge_test(${name} ${program})
   if(FUSEDOPS_BACKEND STREQUAL "cuda")
     add_sanitizer_tests(${name} ${program})
-    if(name MATCHES "^(scaling|ops/(norm|loss|activation|quantize|moe))/")
+    if(name MATCHES "^(scaling|ops/[^/]+)/" AND NOT name MATCHES "^ops/(gemm|embedding)/")
       add_fast_math_test(${name} ${program}_fast_math ${source})
     endif()
   endif()
 endforeach()
+
+# The programs that are compared with PyTorch are slow to compile, and of no use without it.
+execute_process(COMMAND python3 -c "import importlib.util; assert importlib.util.find_spec('torch')"
+  RESULT_VARIABLE lacks_pytorch ERROR_QUIET)
+# Python cannot load a library that was built with ASan.
+if(NOT FUSEDOPS_BACKEND STREQUAL "hip" AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_subdirectory(pytorch)
+endif()
+if(FUSEDOPS_BACKEND STREQUAL "cuda")
+  add_subdirectory(ops/attention/accuracy)
+endif()
 
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/examples/CMakeLists.txt")
   add_subdirectory(examples)

@@ -25,6 +25,7 @@ extern fo::quantized_view<fo::e4m3, fo::block_scaled<128, 128>> squares;
 extern fo::quantized_view<fo::e2m1, fo::nvfp4_scaled<>> nvfp4;
 extern fo::matrix_view<fo::bf16> h;
 extern fo::matrix_view<fo::f16> half;
+extern fo::heads_view<fo::bf16> q;
 template <class Target>
 #if defined(FUSEDOPS_HOST)
 fo::basic_context<fo::arch::host<Target>> on();
@@ -45,13 +46,27 @@ CALLS_ON_DOUBLES = {
     "quantize/transpose": ["transpose(ctx, x, x)"],
     "quantize/update_delayed_scales": ["update_delayed_scales<double>(ctx, y, s)"],
     "loss/cross_entropy": ["cross_entropy_with_grad(ctx, x, i, s, x)", "cross_entropy_backward(ctx, s, x, i, s, x)"],
+    "softmax/softmax": ["softmax(ctx, x, x)", "softmax(ctx, fo::masked(y, x), y)", "softmax_backward(ctx, x, x, x)"],
+    "dropout/dropout": ["dropout(ctx, x, x, {})", "bias_dropout_residual(ctx, y, w, y, y, {})"],
     "embedding/embedding": ["embedding(ctx, i, x, x)"],
     "embedding/embedding_backward": ["embedding_backward(ctx, x, i, x)"],
     "moe/router": ["moe_router(ctx, x, fo::matrix(i.data, 1, 1), y)"],
     "moe/permute": ["moe_permute(ctx, x, {}, y)"],
     "moe/unpermute": ["moe_unpermute_backward(ctx, y, x, {}, y, y, y)"],
-    "optim/l2_norm": ["l2_norm(ctx, list, s.data)"],
+    "rope/rope": ["rope(ctx, fo::heads(x.data, {}), fo::rope_angles(y), fo::heads(x.data, {}))"],
+    "attention/merge": [
+        "merge_attention(ctx, fo::heads(x.data, {}), y, fo::heads(y.data, {}), y, fo::heads(y.data, {}), y)"
+    ],
+    "multi_tensor/l2_norm": ["l2_norm(ctx, list, s.data)"],
+    "multi_tensor/axpby": ["axpby(ctx, 1, list, 1, list, list)"],
+    "multi_tensor/flatten": ["flatten(ctx, list, s)"],
     "optim/adamw": ["adamw(ctx, list, list, list, list, step)"],
+    "optim/lamb": ["lamb(ctx, list, list, list, list, step)"],
+    "batch_norm/batch_norm": ["batch_norm(ctx, x, w, w, x)", "batch_norm_backward(ctx, x, x, w, w, s, s, x, w, w)"],
+    "loss/focal_loss": ["focal_loss_with_grad(ctx, x, i, s, x)"],
+    "transducer/transducer_joint": ["transducer_joint(ctx, x, x, {}, x)"],
+    "transducer/transducer_loss": ["transducer_loss(ctx, x, fo::matrix(i.data, 1, 1), {}, s)"],
+    "embedding/index_mul_2d_backward": ["index_mul_2d_backward(ctx, x, x, x, i, x, x)"],
 }
 
 USE_QUANTIZE = "then call fusedops::quantize"
@@ -97,6 +112,9 @@ BAD_OUTPUTS = {
         "quantize(ctx, y, fo::quantized<fo::row_scaled, fo::scale_layout::swizzled>(codes, s))": "no such scale layout",
     },
     "moe/unpermute": {"moe_unpermute(ctx, y, {}, y, mx)": USE_QUANTIZE},
+    "rope/rope": {"rope(ctx, fo::heads(y.data, {}), y, fo::heads(y.data, {}))": "rope_angles"},
+    "softmax/log_softmax": {"log_softmax(ctx, y, mx)": USE_QUANTIZE},
+    "dropout/dropout": {"dropout(ctx, y, fo::with_bias_grad(y, s), {})": "forward pass"},
     "moe/sort": {"moe_sort(ctx, fo::matrix(i.data, 1, 1), {}, s)": "int32_t or std::int64_t"},
     "loss/cross_entropy": {"cross_entropy_with_grad(ctx, y, i, s, mx)": USE_QUANTIZE},
 }
@@ -132,6 +150,16 @@ BAD_PRODUCTS = {
         "linear(ctx, h, h, w, h)": "bias",
         "linear_backward(on<fo::arch::sm75>(), h, h, h, h, y, s)": NO_INSTRUCTION,
         f"linear_backward({ON_SM89}, per_row, per_row, fo::transposed(per_row), h, fo::none, s)": "with_bias_grad",
+    },
+    "attention/attention": {
+        "attention<64>(on<fo::arch::sm75>(), q, q, q, q, y)": "needs a matrix instruction.*is_supported",
+        "attention<64>(ctx, q, q, fo::heads(half.data, {}), q, y)": "f16 or all bf16",
+        "attention<60>(ctx, q, q, q, q, y)": "multiple of 8",
+        "attention<64>(ctx, q, q, q, fo::score_rules(fo::causal), q, y)": "`keeps` or `change`",
+    },
+    "attention/attention_backward": {
+        "attention_backward<64, 264>(ctx, q, q, q, q, q, y, q, q, q)": "up to 256",
+        "attention_backward<8>(ctx, q, q, q, q, score_rules(bias(q), bias(q)), q, y, q, q, q)": "at most one bias",
     },
     "loss/linear_cross_entropy": {
         "linear_cross_entropy(ctx, h, half, i, s)": "both have the dtype bf16 or both f16",

@@ -9,18 +9,27 @@ from kernel_reports import Kernel, number
 LDS_BYTES = {"gfx90a": 64 * 1024, "gfx942": 64 * 1024, "gfx950": 160 * 1024}
 
 # Launches ask for their LDS, so no report has it. This puts the most that a product asks for into a kernel's name.
+# Attention's kernels assert that they fit the native traits.
 DYNAMIC_LDS_PROBE = """
 template <int Bytes> __global__ void dynamic_lds() {}
-template __global__ void dynamic_lds<std::max(fo::detail::portable_shared_bytes<fo::arch::native>,
-                                              fo::detail::portable_shared_bytes<fo::arch::%s>)>();
+template __global__ void dynamic_lds<std::max({fo::detail::portable_shared_bytes<fo::arch::native>,
+                                               fo::detail::portable_shared_bytes<fo::arch::%s>,
+                                               fo::arch::native::shared_bytes})>();
 """
+
+MAIN_LOOPS = {
+    "portable": r"(portable_product|attention_(forward|backward|bias_gradient))_kernel<",
+    "hopper": r"hopper_(product|attention)_kernel<",
+}
 
 
 def products(kernels: list[Kernel], loop: str) -> list[Kernel]:
-    return [kernel for kernel in kernels if kernel.name.startswith(f"{loop}_product_kernel<")]
+    return [kernel for kernel in kernels if re.match(MAIN_LOOPS[loop], kernel.name)]
 
 
 def factor_types(kernel: Kernel) -> list[str]:
+    if "attention_" in kernel.name:
+        return 2 * re.findall(r"\bb?f16\b", kernel.name)[:1]
     return re.findall(r"factor<(\w+?)(?:_fnuz)?,", kernel.name)[:2]
 
 

@@ -59,6 +59,9 @@ def access_width(kernel: Kernel, access: str) -> tuple[int, str]:
     # A row of computed values waits as packs of four floats, and so reads four 16-bit values at a time.
     if access == "load" and "source_input<" in kernel.name:
         return 8, "dwordx[24]|b64|b128"
+    # Only one misaligned output can leave through the row's buffer. Two are realigned in registers, by pairs of words.
+    if access == "store" and re.match(r"row_kernel<softmax_forward<.*both_outputs<.*, 1>$", kernel.name):
+        return 8, "dwordx[24]|b64|b128"
     return 16, "dwordx4|b128"
 
 

@@ -1,0 +1,67 @@
+"""Batch norm against torch.nn.functional.batch_norm and its autograd in float64, in both memory formats."""
+
+from itertools import product
+
+import torch
+from library import Library, poisoned_like, run
+from torch import Tensor
+from torch.nn import functional
+
+SHAPES = [(8, 16, 7, 7), (3, 3, 33, 31), (4, 5, 32, 32), (33, 70, 1, 1)]
+GPU_SHAPES = [(64, 256, 56, 56), (128, 2048, 7, 7), (33, 3, 299, 299), (64, 96, 14, 14)]
+MOMENTUM = 0.25
+
+
+def assert_close(name: str, got: Tensor, want: Tensor) -> None:
+    """Against the largest value, because sums and differences cancel."""
+    limit = 1e-5 * float(want.abs().max())
+    torch.testing.assert_close(
+        got.double(), want.double(), rtol=0, atol=limit, msg=lambda problem: f"{name}: {problem}"
+    )
+
+
+def compare(library: Library, shape: tuple[int, ...], channels_last: bool, fusion: str) -> None:
+    """Two steps of training and then one of evaluation, which uses what they left in the running statistics."""
+    batch, channels, height, width = shape
+    layout = (int(channels_last), batch, channels, height * width)
+    memory_format = torch.channels_last if channels_last else torch.contiguous_format
+    relu, has_residual = fusion != "none", fusion == "add_relu"
+    weight, bias = (torch.randn(channels, requires_grad=True) for _ in range(2))
+    running = torch.stack([torch.zeros(channels), torch.ones(channels)])
+    their_mean, their_var = (row.double() for row in running)
+
+    def draw() -> Tensor:
+        return (torch.randn(shape) * 2 + torch.randn(channels, 1, 1)).contiguous(memory_format=memory_format)
+
+    for training in (True, True, False):
+        x, residual, dy = draw().requires_grad_(), draw().requires_grad_(), draw()
+        want = functional.batch_norm(
+            x.double(), their_mean, their_var, weight.double(), bias.double(), training, MOMENTUM
+        )
+        want = want + residual if has_residual else want
+        dy[want.abs() < 1e-3] = 0  # there, rounding decides the gate
+        want = want.relu() if relu else want
+        gradients = torch.autograd.grad(want, [x, weight, bias, residual], dy.double(), allow_unused=True)
+
+        y, dx, dweight, dbias, saved = map(poisoned_like, (x, x, weight, bias, running))
+        dresidual = poisoned_like(x) if has_residual else None
+        flags = (*layout, int(training), int(relu))
+        addend = residual if has_residual else None
+        library.call("batch_norm", *flags, MOMENTUM, x, addend, weight, bias, running, saved, y)
+        library.call("batch_norm_backward", *flags, dy, x, y, weight, bias, saved, dx, dresidual, dweight, dbias)
+
+        names = ["y", "running_mean", "running_var", "dx", "dweight", "dbias", "dresidual"]
+        ours = [y, running[0], running[1], dx, dweight, dbias, dresidual]
+        for name, got, theirs in zip(names, ours, [want.detach(), their_mean, their_var, *gradients], strict=True):
+            if got is not None:
+                assert_close(f"{name} of {shape}, {channels_last=}, {fusion}, {training=}", got, theirs)
+
+
+def forward_and_backward(library: Library) -> None:
+    shapes = SHAPES + GPU_SHAPES if library.workspace.is_cuda else SHAPES
+    for shape, channels_last, fusion in product(shapes, (False, True), ("none", "relu", "add_relu")):
+        compare(library, shape, channels_last, fusion)
+
+
+if __name__ == "__main__":
+    run(forward_and_backward)
