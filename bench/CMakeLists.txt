@@ -10,7 +10,8 @@ function(add_calls family pattern)
   target_link_libraries(bench_${family} PRIVATE fusedops::fusedops fusedops_warnings)
 endfunction()
 
-foreach(family activation ceiling embedding fused_fp8 gemm host_cost linear_loss loss moe norm optim quantize)
+foreach(family activation attention batch_norm ceiling dropout embedding focal fused_fp8 gemm host_cost linear_loss loss
+    merge moe multi_tensor norm optim quantize rope softmax transducer)
   add_calls(${family} ${family}*)
 endforeach()
 

@@ -5,10 +5,10 @@
 #include <fusedops/ops/activation/swiglu.hpp>
 #include <fusedops/ops/embedding/embedding.hpp>
 #include <fusedops/ops/loss/cross_entropy.hpp>
+#include <fusedops/ops/multi_tensor/l2_norm.hpp>
 #include <fusedops/ops/norm/layer_norm.hpp>
 #include <fusedops/ops/norm/rms_norm.hpp>
 #include <fusedops/ops/optim/adamw.hpp>
-#include <fusedops/ops/optim/l2_norm.hpp>
 
 #include "host_cost.hpp"
 
@@ -81,6 +81,7 @@ extern "C" const char* host_cost(const setting* on, const char* name, char* memo
   };
   for (auto& call : activation_and_fp8_calls(on, in)) calls.push_back(std::move(call));
   for (auto& call : gemm_calls(on, in)) calls.push_back(std::move(call));
+  for (auto& call : attention_calls(on, in)) calls.push_back(std::move(call));
   for (const auto& [known, call] : calls) {
     if (known != name) continue;
     if (const char* problem = report(call())) return problem;

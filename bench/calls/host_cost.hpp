@@ -27,3 +27,4 @@ struct slabs {
 
 named_calls activation_and_fp8_calls(const setting* on, slabs in);
 named_calls gemm_calls(const setting* on, slabs in);
+named_calls attention_calls(const setting* on, slabs in);

@@ -28,6 +28,8 @@ class Contest:
     expected: Callable[[], Sequence[torch.Tensor]]
     #: One for each output. Without them, each must be `within_rounding`.
     comparisons: Sequence[Comparison] = ()
+    #: The peers that wait for the GPU, and so cannot be captured in a graph.
+    uncaptured: Sequence[str] = ()
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import csv
 import multiprocessing
 import os
 import re
@@ -17,9 +16,8 @@ from . import costs
 from .case import HAS_LIGER, Case, check
 from .cases import CEILING, FAMILIES
 from .library import Library, build
-from .timing import microseconds, sustained_microseconds
-
-Row = dict[str, str]
+from .results import Row, results_file, update
+from .timing import kernel_microseconds, microseconds, sustained_microseconds
 
 
 def warm_up(folder: Path, family: str, name: str) -> None:
@@ -51,7 +49,11 @@ def measure(case: Case, library: Library) -> list[Row]:
     contest = case.make(library)
     check(contest)
     calls = {"fusedops": contest.ours, **contest.peers}
-    times = sustained_microseconds(calls) if case.flops else {name: microseconds(call) for name, call in calls.items()}
+    if case.flops:
+        times = sustained_microseconds(calls)
+    else:
+        timers = dict.fromkeys(contest.uncaptured, kernel_microseconds)
+        times = {name: timers.get(name, microseconds)(call) for name, call in calls.items()}
     rate = f"({case.flops / times['fusedops'] / 1e6:.0f} TFLOP/s)" if case.flops else ""
     print(f"{case.name:52}", "  ".join(f"{name} {time:.1f}" for name, time in times.items()), rate, flush=True)
     return [
@@ -80,24 +82,6 @@ def measure_costs(ops: list[str], library: Library) -> list[Row]:
     return rows
 
 
-def update(path: Path, rows: list[Row]) -> None:
-    """Replaces the rows that share their first column with a new one, and keeps the others."""
-    key = next(iter(rows[0]))
-    groups: dict[str, list[Row]] = {}
-    if path.exists():
-        with path.open(newline="") as file:
-            for row in csv.DictReader(file):
-                groups.setdefault(row[key], []).append(row)
-    groups.update({name: [row for row in rows if row[key] == name] for name in dict.fromkeys(r[key] for r in rows)})
-    draft = path.with_suffix(".new")
-    path.parent.mkdir(exist_ok=True)
-    with draft.open("w", newline="") as file:
-        writer = csv.DictWriter(file, rows[0].keys(), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(row for group in groups.values() for row in group)
-    draft.replace(path)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -105,7 +89,7 @@ def main() -> None:
     arguments = parser.parse_args()
     known = [(family, case) for family, members in FAMILIES.items() for case in members]
     cases = [(family, case) for family, case in known if arguments.filter.search(case.name)]
-    ops = [op for op in costs.OPS if arguments.filter.search(f"cost/{op}")]
+    ops = [op for op in costs.NAMES if arguments.filter.search(f"cost/{op}")]
     if not cases and not ops:
         sys.exit(
             f"nothing matches '{arguments.filter.pattern}'; the cases are:\n" + "\n".join(c.name for _, c in known)
@@ -115,17 +99,16 @@ def main() -> None:
     build(arguments.build, sorted({family for family, _ in cases}) + (["host_cost"] if ops else []))
 
     card = torch.cuda.get_device_name()
-    stem = Path(__file__).resolve().parents[1] / "results" / re.sub(r"\W+", "-", card.removeprefix("NVIDIA ")).lower()
     print(f"{card}, PyTorch {torch.__version__}{'' if HAS_LIGER else ', without Liger'}; microseconds per call")
     compile_peers(arguments.build, cases[1:])
     failed = []
     for family, case in cases:
         try:
-            update(stem.with_suffix(".csv"), measure(case, Library(arguments.build, family)))
+            update(results_file(), measure(case, Library(arguments.build, family)))
         except RuntimeError as error:
             print(f"{case.name} FAILED: {error}", flush=True)
             failed.append(case.name)
     if ops:
-        update(stem.with_name(f"{stem.name}-costs.csv"), measure_costs(ops, Library(arguments.build, "host_cost")))
+        update(results_file("-costs"), measure_costs(ops, Library(arguments.build, "host_cost")))
     if failed:
         sys.exit(f"these cases failed, and keep their earlier rows: {' '.join(failed)}")

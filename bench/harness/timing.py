@@ -57,6 +57,20 @@ def microseconds(call: Callable[[], object]) -> float:
     return statistics.median(long_graph(call)[0].time(REPLAYS))
 
 
+def kernel_microseconds(call: Callable[[], object]) -> float:
+    """For a call that no graph can hold: its kernels and copies alone, without the gaps in which the host works."""
+    call()
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(REPLAYS):
+            call()
+        torch.cuda.synchronize()
+    on_device = [event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]
+    if not on_device:
+        raise RuntimeError("PyTorch's profiler saw no kernel")
+    return sum(event.time_range.elapsed_us() for event in on_device) / REPLAYS
+
+
 def sustained_microseconds(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
     """For work that reaches the power limit, where the clock depends on what ran just before.
 

@@ -1,4 +1,4 @@
-"""SwiGLU on separate gate and up tensors, and GELU by erf."""
+"""SwiGLU on separate gate and up tensors, and GELU with and without a bias."""
 
 from functools import partial
 
@@ -10,6 +10,8 @@ from ..library import Library
 
 ROWS, COLS = 16384, 14336
 GELU_ROWS, GELU_COLS = 32768, 4096
+#: By PyTorch's name for the approximation.
+BIAS_GELUS = {"none": "bias_gelu", "tanh": "bias_gelu_tanh"}
 
 
 def swiglu(gate: Tensor, up: Tensor) -> list[Tensor]:
@@ -63,9 +65,35 @@ def gelu_backward(library: Library) -> Contest:
     return Contest(ours, peers, lambda: outputs, lambda: gradients(dy.float(), x.float()))
 
 
+def bias_gelu_forward(rows: int, cols: int, approximate: str, library: Library) -> Contest:
+    def bias_gelu(x: Tensor, bias: Tensor) -> list[Tensor]:
+        return [torch.nn.functional.gelu(x + bias, approximate=approximate)]
+
+    x, bias, y = random(rows, cols), random(cols), poisoned(rows, cols)
+    ours = partial(library.call, BIAS_GELUS[approximate], rows, cols, x, bias, y)
+    return Contest(ours, eager_and_compiled(bias_gelu, x, bias), lambda: [y], lambda: bias_gelu(x.float(), bias))
+
+
+def bias_gelu_backward(rows: int, cols: int, approximate: str, library: Library) -> Contest:
+    def gradients(dy: Tensor, x: Tensor, bias: Tensor) -> list[Tensor]:
+        dx = torch.ops.aten.gelu_backward(dy, x + bias, approximate=approximate)
+        return [dx, dx.sum(0)]
+
+    dy, x, bias = random(rows, cols), random(rows, cols), random(cols)
+    outputs = [poisoned(rows, cols), poisoned(cols)]
+    ours = partial(library.call, f"{BIAS_GELUS[approximate]}_backward", rows, cols, dy, x, bias, *outputs)
+    peers = eager_and_compiled(gradients, dy, x, bias)
+    return Contest(ours, peers, lambda: outputs, lambda: gradients(dy.float(), x.float(), bias))
+
+
 CASES = [
     Case(f"swiglu_fwd/{ROWS}x{COLS}", 6 * ROWS * COLS, partial(forward, ROWS, COLS)),
     Case(f"swiglu_bwd/{ROWS}x{COLS}", 10 * ROWS * COLS, partial(backward, ROWS, COLS)),
     Case(f"gelu_fwd/{GELU_ROWS}x{GELU_COLS}", 4 * GELU_ROWS * GELU_COLS, gelu_forward),
     Case(f"gelu_bwd_bias_grad/{GELU_ROWS}x{GELU_COLS}", 6 * GELU_ROWS * GELU_COLS, gelu_backward),
+    *(
+        Case(f"{name}_{direction}/{ROWS}x{COLS}", size * ROWS * COLS, partial(make, ROWS, COLS, approximate))
+        for approximate, name in BIAS_GELUS.items()
+        for direction, size, make in [("fwd", 4, bias_gelu_forward), ("bwd_dbias", 6, bias_gelu_backward)]
+    ),
 ]
