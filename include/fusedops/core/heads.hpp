@@ -69,6 +69,11 @@ constexpr head_strides used_strides(const head_extents& shape, const head_stride
           shape.heads > 1 ? strides.head : 0};
 }
 
+template <class T>
+heads_view<T> with_used_strides(const heads_view<T>& view) {
+  return {view.data, view.shape, used_strides(view.shape, view.strides)};
+}
+
 /// Whether every head starts at a multiple of 16 bytes.
 template <class T>
 bool is_aligned(const heads_view<T>& view) {

@@ -61,11 +61,6 @@ constexpr planes_view<const T> as_const(const planes_view<T>& view) {
   return view;
 }
 
-template <class T>
-constexpr matrix_view<const T> as_const(const matrix_view<T>& view) {
-  return view;
-}
-
 /// The stride of an axis of one entry means nothing, and frameworks put any number there. It becomes zero.
 template <class T>
 planes_view<T> as_planes(const planes_view<T>& view) {

@@ -99,6 +99,11 @@ FUSEDOPS_HOST_DEVICE constexpr vector_view<const T> as_const(vector_view<T> view
   return view;
 }
 
+template <class T>
+constexpr matrix_view<const T> as_const(matrix_view<T> view) {
+  return view;
+}
+
 /// The vector as a matrix in which every row is the same memory.
 template <class T>
 FUSEDOPS_HOST_DEVICE constexpr matrix_view<T> as_row(vector_view<T> view) {

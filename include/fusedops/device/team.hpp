@@ -105,6 +105,12 @@ class team {
 
   FUSEDOPS_DEVICE float sum(float value) { return sum(floats<1>{{value}})[0]; }
 
+  /// It passes over NaN. No value is below `lowest`.
+  FUSEDOPS_DEVICE float largest(float own, float lowest) {
+    return reduce(floats<1>{{own}}, floats<1>{{lowest}},
+                  [](floats<1> a, floats<1> b) { return floats<1>{{fmaxf(a[0], b[0])}}; })[0];
+  }
+
   FUSEDOPS_DEVICE float amax(float own) {
     return reduce(floats<1>{{own}}, floats<1>{},
                   [](floats<1> a, floats<1> b) { return floats<1>{{larger_magnitude(a[0], b[0])}}; })[0];

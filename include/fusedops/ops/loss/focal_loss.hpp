@@ -54,7 +54,7 @@ template <class Width = any_width, class Arch, class DLoss, class T, class Targe
 FUSEDOPS_HIDDEN status focal_loss_backward(const basic_context<Arch>& ctx, DLoss dloss, matrix_view<T> logits,
                                            Targets targets, matrix_view<Gradient> dlogits,
                                            const focal_loss_options& options = {}) {
-  return detail::bind_focal(logits, targets, detail::read_only(dloss), none, dlogits, options)
+  return detail::bind_focal(logits, targets, detail::as_const(dloss), none, dlogits, options)
       .template run<Width>(ctx, "focal_loss_backward");
 }
 
@@ -63,7 +63,7 @@ FUSEDOPS_HIDDEN std::size_t focal_loss_backward_workspace_bytes(const basic_cont
                                                                 matrix_view<T> logits, Targets targets,
                                                                 matrix_view<Gradient> dlogits,
                                                                 const focal_loss_options& options = {}) {
-  return detail::bind_focal(logits, targets, detail::read_only(dloss), none, dlogits, options).workspace_bytes();
+  return detail::bind_focal(logits, targets, detail::as_const(dloss), none, dlogits, options).workspace_bytes();
 }
 
 FUSEDOPS_END_NAMESPACE

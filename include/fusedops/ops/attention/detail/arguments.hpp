@@ -29,11 +29,6 @@ constexpr bool require_attention() {
   return is_runnable && have_sizes && facts::are_all_rules && are_single;
 }
 
-template <class T>
-heads_view<T> with_used_strides(const heads_view<T>& view) {
-  return {view.data, view.shape, used_strides(view.shape, view.strides)};
-}
-
 /// The queries or the keys. Only `declare` looks at a pointer.
 struct attention_side {
   const char* tensor;

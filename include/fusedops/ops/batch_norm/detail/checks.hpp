@@ -67,7 +67,7 @@ class batch_norm_checks {
   template <class T>
   void per_channel(const char* name, vector_view<T> view) {
     op_.same_length(name, view.size, model_, shape_.channels, "channels");
-    elements(name, view);
+    operand_access::indexes(op_, name, as_row(view));
   }
 
   template <class T>
@@ -79,7 +79,7 @@ class batch_norm_checks {
   void exchanged(const char* name, vector_view<T> view, index_t size) {
     op_.require(view.size == size, "%s has %lld elements, it must have %lld for the %lld channels of %s", name,
                 view.size, size, shape_.channels, model_);
-    elements(name, view);
+    operand_access::indexes(op_, name, as_row(view));
   }
 
  private:
@@ -89,15 +89,6 @@ class batch_norm_checks {
     plane_strides strides;
     bool is_written;
   };
-
-  template <class T>
-  void elements(const char* name, vector_view<T> view) {
-    if constexpr (std::is_const_v<T>) {
-      op_.reads_elements(name, view);
-    } else {
-      op_.writes_elements(name, view);
-    }
-  }
 
   void require_plannable() {
     op_.require(fits_channel_plan(shape_, in_planes_),

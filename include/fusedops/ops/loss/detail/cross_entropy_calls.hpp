@@ -4,6 +4,7 @@
 #include "../../../device/total.hpp"
 #include "../../support.hpp"
 #include "cross_entropy_formulas.hpp"
+#include "reduction_checks.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
@@ -60,12 +61,11 @@ void declare_labels_and_options(call_checks& op, const named_extents& logits, ve
   op.reads_elements("labels", labels);
   op.require(shape.cols > 0 || shape.rows == 0, "%s has %lld rows, but %s has no %s", logits.rows_name, shape.rows,
              logits.classes_name, logits.classes_axis);
-  op.require(options.reduction <= reduction::mean, "reduction is %d, not none, sum or mean",
-             static_cast<int>(options.reduction));
+  check_reduction(op, options.reduction);
   if (options.reduction == reduction::none) {
     op.same_length(per_row_name, per_row_size, logits.rows_name, shape.rows, "rows, and the reduction is none");
   } else {
-    op.require(per_row_size == 1, "%s has %lld elements, a sum or mean has 1", per_row_name, per_row_size);
+    check_reduced_size(op, per_row_name, per_row_size);
   }
   op.require(options.vocab_size >= 0 && options.vocab_size <= shape.cols, "vocab_size is %lld, %s has %lld %s",
              options.vocab_size, logits.classes_name, shape.cols, logits.classes_axis);

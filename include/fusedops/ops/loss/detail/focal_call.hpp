@@ -4,6 +4,7 @@
 #include "../../../device/total.hpp"
 #include "../../support.hpp"
 #include "focal_formula.hpp"
+#include "reduction_checks.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
@@ -29,15 +30,6 @@ struct summed_blocks {
   FUSEDOPS_DEVICE float term(index_t block) const { return sums[block]; }
   FUSEDOPS_DEVICE void finish(float sum) const { *loss = divide(sum, divisor.get()); }
 };
-
-template <class T>
-matrix_view<const T> read_only(matrix_view<T> view) {
-  return view;
-}
-template <class T>
-vector_view<const T> read_only(vector_view<T> view) {
-  return view;
-}
 
 template <class Argument>
 inline constexpr bool is_vector = false;
@@ -168,7 +160,7 @@ struct focal_call {
   void declare_result([[maybe_unused]] call_checks& op, [[maybe_unused]] const char* name,
                       [[maybe_unused]] View view) const {
     if constexpr (is_vector<View>) {
-      op.require(view.size == 1, "%s has %lld elements, a sum or mean has 1", name, view.size);
+      check_reduced_size(op, name, view.size);
       if constexpr (IsWritten) op.writes_elements(name, view);
       if constexpr (!IsWritten) op.reads_elements(name, view);
     } else if constexpr (!std::is_same_v<View, none_t>) {
@@ -179,8 +171,7 @@ struct focal_call {
   }
 
   void declare_options(call_checks& op) const {
-    op.require(options.reduction <= reduction::mean, "reduction is %d, not none, sum or mean",
-               static_cast<int>(options.reduction));
+    check_reduction(op, options.reduction);
     op.require(is_reduced == (options.reduction != reduction::none),
                is_reduced ? "the reduction is none, so %s must be a matrix like logits; a vector takes a sum or mean"
                           : "the reduction is a sum or mean, so %s must be a vector of 1 element, not a matrix",
@@ -207,7 +198,7 @@ struct focal_call {
 template <class T, class Targets, class DLoss, class Loss, class DLogits>
 auto bind_focal(matrix_view<T> logits, Targets targets, DLoss dloss, Loss loss, DLogits dlogits,
                 const focal_loss_options& options) {
-  return focal_call<std::remove_const_t<T>, decltype(read_only(targets)), DLoss, Loss, DLogits>{
+  return focal_call<std::remove_const_t<T>, decltype(as_const(targets)), DLoss, Loss, DLogits>{
       logits, targets, dloss, loss, dlogits, options};
 }
 

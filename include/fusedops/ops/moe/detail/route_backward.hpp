@@ -94,10 +94,7 @@ struct route_backward_kernel {
   }
 
   /// It passes over NaN, which reaches the sum of the scores all the same.
-  FUSEDOPS_DEVICE static float largest_in(detail::team& team, float own) {
-    return team.reduce(floats<1>{{own}}, floats<1>{{-infinity()}},
-                       [](floats<1> a, floats<1> b) { return floats<1>{{fmaxf(a[0], b[0])}}; })[0];
-  }
+  FUSEDOPS_DEVICE static float largest_in(detail::team& team, float own) { return team.largest(own, -infinity()); }
 
   /// Also leaves the slopes.
   FUSEDOPS_DEVICE score_sums sum_all(detail::team& team, const own_token& token) const {

@@ -53,11 +53,7 @@ class step_call : rule_checks {
     op_.require(values.size == index_t{each} * model_.table.count,
                 "%s has %lld elements, it must have %d for each of the %d tensors", name, values.size, each,
                 model_.table.count);
-    if constexpr (std::is_const_v<T>) {
-      op_.reads_elements(name, values);
-    } else {
-      op_.writes_elements(name, values);
-    }
+    operand_access::indexes(op_, name, as_row(values));
   }
 
   /// `Step` is const in a call that never advances it.

@@ -42,11 +42,7 @@ struct rope_operand {
     const auto heads = static_cast<int>(x.shape.heads);
     const int groups = ceil_div(heads, most_heads);
     const int group_heads = ceil_div(heads, larger(groups, 1));
-    return {{x.data, x.shape, used_strides(x.shape, x.strides)},
-            {y.data, y.shape, used_strides(y.shape, y.strides)},
-            groups,
-            heads - groups * (group_heads - 1),
-            group_heads};
+    return {with_used_strides(x), with_used_strides(y), groups, heads - groups * (group_heads - 1), group_heads};
   }
 };
 

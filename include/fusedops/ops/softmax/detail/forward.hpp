@@ -65,11 +65,6 @@ struct softmax_of_row {
   // The maximum starts finite, so that scores of -inf give exp(-inf), and never -inf minus -inf.
   static constexpr float lowest = -FLT_MAX;
 
-  FUSEDOPS_DEVICE static float largest_in(detail::team& team, float own) {
-    return team.reduce(floats<1>{{own}}, floats<1>{{lowest}},
-                       [](floats<1> a, floats<1> b) { return floats<1>{{fmaxf(a[0], b[0])}}; })[0];
-  }
-
   /// Unless a mask is added, scores stay unscaled, and the scale joins the factor of exp2.
   FUSEDOPS_DEVICE float pending_scale() const { return adds_mask ? 1 : scale; }
 
@@ -133,7 +128,7 @@ struct softmax_of_row {
       held[at.slot] = visible.clip(at, scores(at, x), -infinity());
       top = largest_of(top, held[at.slot]);
     });
-    top = largest_in(team, top);
+    top = team.largest(top, lowest);
     float sum = 0;
     each_slot([&](const auto& at) {
       if (at.count == 0 || !visible.touches(at)) return;
@@ -161,7 +156,7 @@ struct softmax_of_row {
       own_sum = multiply_add(own_sum, power(own_top - new_top), sum_of(powers(minus(z, new_top))));
       own_top = new_top;
     });
-    const float top = largest_in(team, own_top);
+    const float top = team.largest(own_top, lowest);
     const auto normalize = normalizer(team.sum(own_sum * power(own_top - top)));
     row.output_pass(output, [&](const auto& at, const floats<size>& x) {
       if (!visible.touches(at)) return filled<size>(nothing());

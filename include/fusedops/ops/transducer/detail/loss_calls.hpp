@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../../device/total.hpp"
+#include "../../loss/detail/reduction_checks.hpp"
 #include "../../support.hpp"
 #include "loss_formulas.hpp"
 
@@ -64,12 +65,11 @@ void declare_transducer_loss(call_checks& op, matrix_view<const T> logits, matri
   op.require(op.ok() && options.blank >= -logits.cols && options.blank < logits.cols,
              "blank is %lld, logits has %lld columns", options.blank, logits.cols);
   op.in_range("clamp", options.clamp, -HUGE_VAL, HUGE_VAL);
-  op.require(options.reduction <= reduction::mean, "reduction is %d, not none, sum or mean",
-             static_cast<int>(options.reduction));
+  check_reduction(op, options.reduction);
   if (options.reduction == reduction::none) {
     op.same_length(loss_name, loss_size, "frame_lengths", batch, "elements, and the reduction is none");
   } else {
-    op.require(loss_size == 1, "%s has %lld elements, a sum or mean has 1", loss_name, loss_size);
+    check_reduced_size(op, loss_name, loss_size);
   }
   op.reads_scalar("grad_scale", options.grad_scale);
 }

@@ -153,8 +153,7 @@ struct transducer_edges {
       for (int i = 1; i < size; ++i) sum += fast_exp(z[i] - top);
       own = {top, multiply_add(own.sum, fast_exp(own.top - top), sum)};
     });
-    const float top = team.reduce(floats<1>{{own.top}}, floats<1>{{lowest}},
-                                  [](floats<1> a, floats<1> b) { return floats<1>{{fmaxf(a[0], b[0])}}; })[0];
+    const float top = team.largest(own.top, lowest);
     return {top, team.sum(own.sum * fast_exp(own.top - top))};
   }
 };
