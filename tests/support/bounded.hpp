@@ -118,4 +118,12 @@ inline expectation totals(const std::vector<bounded_sum>& sums) {
   return result;
 }
 
+/// `start` is what the sums are added to, or empty.
+inline expectation column_sums(const expectation& matrix, index_t cols, const numbers& start) {
+  std::vector<bounded_sum> sums(cols);
+  for (std::size_t col = 0; col < start.size(); ++col) sums[col] += start[col];
+  for (std::size_t i = 0; i < matrix.size(); ++i) sums[i % cols] += matrix[i];
+  return totals(sums);
+}
+
 }  // namespace fusedops_test

@@ -166,4 +166,6 @@ class problem {
   std::vector<operand*> operands_;
 };
 
+using problem_pointer = std::unique_ptr<problem>;
+
 }  // namespace fusedops_test

@@ -37,6 +37,8 @@ using target_64 = fo::arch::host<fo::arch::gfx90a>;
 using target_32 = fo::arch::native;
 using target_64 = fo::arch::native;
 #endif
+using lanes_32 = targets<target_32>;
+using lanes_64 = targets<target_64>;
 
 /// A coin that is tossed by the spelling of a type.
 template <class Form>

@@ -9,8 +9,6 @@
 
 namespace fusedops_test {
 
-using problem_pointer = std::unique_ptr<problem>;
-
 struct variant {
   std::string op;
   std::string name;

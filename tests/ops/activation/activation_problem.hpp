@@ -14,9 +14,6 @@
 
 namespace fusedops_test {
 
-using lanes_32 = targets<target_32>;
-using lanes_64 = targets<target_64>;
-
 /// What a call does beside the forward pass. Flags, which add up.
 enum feature : std::uint8_t {
   forward = 0,

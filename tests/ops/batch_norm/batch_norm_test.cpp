@@ -1,6 +1,5 @@
 #include <support/promises/arguments.hpp>
 #include <support/promises/runs.hpp>
-#include <thread>
 
 #include "batch_norm_problem.hpp"
 #include "known_answers.hpp"
@@ -180,14 +179,7 @@ TEST_CASE("a NaN in any input reaches exactly the results that depend on it") {
       each.with({{8, 3, each.in_planes ? 5 : 1}, usage::mixed, arrangement::dense, seed}, [&](problem& made) {
         for (operand* input : made.operands()) {
           if (!input->is_read || (is_small_run() && !input->has_stride())) continue;
-          INFO("NaN in ", input->name);
-          const numbers clean = input->values();
-          numbers spoiled = clean;
-          spoiled[random.below(input->size())] = NAN;
-          input->assign(spoiled);
-          made.run_and_verify();
-          input->assign(clean);
-          made.restore();
+          check_nan_in(made, *input, random.below(input->size()));
         }
       });
     }
@@ -213,23 +205,12 @@ TEST_CASE("a call waits for earlier work on its stream") { for_each_kind_of_call
 #endif
 
 TEST_CASE("several threads can call at once") {
-  struct caller {
-    problem_pointer made;
-    environment env;
-    fo::status result;
-    std::thread thread;
-  };
-  caller callers[4];
+  std::vector<problem_pointer> problems(4);
   for (int i = 0; i < 4; ++i) {
-    callers[i].made = forms()[i].construct({{20, 16, forms()[i].in_planes ? 9 : 1}});
-    callers[i].made->draw_inputs();
+    problems[i] = forms()[i].construct({{20, 16, forms()[i].in_planes ? 9 : 1}});
+    problems[i]->draw_inputs();
   }
-  for (caller& own : callers) own.thread = std::thread([&own] { own.result = own.made->run(own.env); });
-  for (caller& own : callers) own.thread.join();
-  for (const caller& own : callers) {
-    require_ok(own.result);
-    own.made->verify(own.env);
-  }
+  check_calls_at_once(problems);
 }
 
 }  // namespace fusedops_test

@@ -51,10 +51,7 @@ class dropout_problem : public problem {
   void compare_outputs() const override {
     const expectation expected = reference();
     y.expect(expected);
-    if (!dbias.exists()) return;
-    std::vector<bounded_sum> sums(cols);
-    for (index_t i = 0; i < x.size(); ++i) sums[i % cols] += expected[i];
-    dbias.expect(totals(sums));
+    if (dbias.exists()) dbias.expect(column_sums(expected, cols, {}));
   }
 };
 
@@ -105,9 +102,6 @@ class quantizing : public dropping<Kind, bf16, bf16, float> {
 
   fused_output codes_;
 };
-
-using lanes_32 = targets<target_32>;
-using lanes_64 = targets<target_64>;
 
 }  // namespace
 

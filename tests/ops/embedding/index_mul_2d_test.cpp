@@ -139,9 +139,6 @@ struct product : product_problem {
   }
 };
 
-using lanes_32 = targets<target_32>;
-using lanes_64 = targets<target_64>;
-
 constexpr const char* backward = "index_mul_2d_backward";
 constexpr const char* double_backward = "index_mul_2d_double_backward";
 

@@ -6,9 +6,6 @@
 namespace fusedops_test {
 namespace {
 
-using lanes_32 = targets<target_32>;
-using lanes_64 = targets<target_64>;
-
 constexpr const char* with_grad = "focal_loss_with_grad";
 constexpr const char* backward = "focal_loss_backward";
 

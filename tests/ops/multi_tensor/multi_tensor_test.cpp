@@ -7,25 +7,23 @@
 namespace fusedops_test {
 
 variant_list variants_under_test() {
-  const targets<target_32> narrow;
-  const targets<target_64> wide;
   variant_list one_of_each = variant_list()
-                                 .add<axpby_form<f16, const float, float>>("axpby", "f16, const float", wide)
-                                 .add<l2_norm_form<bf16, true>>("l2_norm", "bf16, with options", narrow)
-                                 .add<max_norm_form<bf16>>("max_norm", "bf16", narrow)
-                                 .add<check_finite_form<bf16>>("check_finite", "bf16", narrow)
-                                 .add<scale_form<bf16, bf16>>("scale_tensors", "bf16", narrow)
-                                 .add<flatten_form<float, bf16, true>>("flatten", "float to bf16", wide)
-                                 .add<flatten_form<float, f16, false>>("unflatten", "f16 to float", wide);
+                                 .add<axpby_form<f16, const float, float>>("axpby", "f16, const float", lanes_64{})
+                                 .add<l2_norm_form<bf16, true>>("l2_norm", "bf16, with options", lanes_32{})
+                                 .add<max_norm_form<bf16>>("max_norm", "bf16", lanes_32{})
+                                 .add<check_finite_form<bf16>>("check_finite", "bf16", lanes_32{})
+                                 .add<scale_form<bf16, bf16>>("scale_tensors", "bf16", lanes_32{})
+                                 .add<flatten_form<float, bf16, true>>("flatten", "float to bf16", lanes_64{})
+                                 .add<flatten_form<float, f16, false>>("unflatten", "f16 to float", lanes_64{});
 #if !defined(FUSEDOPS_TEST_FEWER_KERNELS)
   if (!is_small_run()) {
     return variant_list(one_of_each)
-        .add<l2_norm_form<float, false>>("l2_norm", "float", narrow)
-        .add<l2_norm_form<const f16, true>>("l2_norm", "const f16, with options", wide)
-        .add<max_norm_form<const float>>("max_norm", "const float", wide)
-        .add<check_finite_form<const f16>>("check_finite", "const f16", wide)
-        .add<scale_form<const float, float>>("scale_tensors", "const float", wide)
-        .add<axpby_form<bf16, bf16, bf16>>("axpby", "bf16", narrow);
+        .add<l2_norm_form<float, false>>("l2_norm", "float", lanes_32{})
+        .add<l2_norm_form<const f16, true>>("l2_norm", "const f16, with options", lanes_64{})
+        .add<max_norm_form<const float>>("max_norm", "const float", lanes_64{})
+        .add<check_finite_form<const f16>>("check_finite", "const f16", lanes_64{})
+        .add<scale_form<const float, float>>("scale_tensors", "const float", lanes_64{})
+        .add<axpby_form<bf16, bf16, bf16>>("axpby", "bf16", lanes_32{});
   }
 #endif
   return one_of_each;

@@ -182,8 +182,6 @@ using fo::e5m2;
 using strip = fo::block_scaled<1, 128>;
 using mx = fo::mx_scaled<1, 32>;
 using nvfp4 = fo::nvfp4_scaled<1, 16>;
-using lanes_32 = targets<target_32>;
-using lanes_64 = targets<target_64>;
 using delayed = codes<fo::e4m3_fnuz, fo::delayed_scaled>;
 using by_row = codes<e4m3, fo::row_scaled>;
 

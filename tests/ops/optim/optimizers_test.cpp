@@ -6,8 +6,6 @@ namespace fusedops_test {
 namespace {
 
 // The float forms at 32 lanes share their kernels with ones_cases.hpp.
-constexpr targets<target_32> lanes_32;
-constexpr targets<target_64> lanes_64;
 
 using float_lamb = optimizer_form<lamb_problem, float, float, float, float>;
 using stochastic_lamb = optimizer_form<lamb_problem, f16, mastered<f16>, stochastic_bf16, bf16>;
@@ -15,27 +13,27 @@ using stochastic_lamb = optimizer_form<lamb_problem, f16, mastered<f16>, stochas
 /// The shared cases run on these, which stand for the two skeletons.
 variant_list main_variants() {
   return variant_list()
-      .add<optimizer_form<sgd_problem, float, float, float>>("one pass", "sgd", lanes_32)
+      .add<optimizer_form<sgd_problem, float, float, float>>("one pass", "sgd", lanes_32{})
       .add<optimizer_form<adamw_problem, const bf16, mastered<bf16>, float, float>>(
-          "one pass", "adamw, bf16 with masters", lanes_64)
-      .add<float_lamb>("with norms", "lamb", lanes_32)
-      .add<optimizer_form<novograd_problem, bf16, bf16, bf16>>("with norms", "novograd, all bf16", lanes_64);
+          "one pass", "adamw, bf16 with masters", lanes_64{})
+      .add<float_lamb>("with norms", "lamb", lanes_32{})
+      .add<optimizer_form<novograd_problem, bf16, bf16, bf16>>("with norms", "novograd, all bf16", lanes_64{});
 }
 
 variant_list all_variants() {
   return main_variants()
-      .add<optimizer_form<adamw_problem, float, float, float, float>>("one pass", "adamw", lanes_32)
-      .add<optimizer_form<adam_problem, float, float, float, float>>("one pass", "adam", lanes_32)
-      .add<optimizer_form<plain_sgd_problem, float, float>>("one pass", "sgd without momentum", lanes_32)
-      .add<optimizer_form<adagrad_problem, float, float, float>>("one pass", "adagrad", lanes_32)
-      .add<optimizer_form<lion_problem, float, float, float>>("one pass", "lion", lanes_32)
-      .add<optimizer_form<lars_problem, float, float, float>>("with norms", "lars", lanes_32)
+      .add<optimizer_form<adamw_problem, float, float, float, float>>("one pass", "adamw", lanes_32{})
+      .add<optimizer_form<adam_problem, float, float, float, float>>("one pass", "adam", lanes_32{})
+      .add<optimizer_form<plain_sgd_problem, float, float>>("one pass", "sgd without momentum", lanes_32{})
+      .add<optimizer_form<adagrad_problem, float, float, float>>("one pass", "adagrad", lanes_32{})
+      .add<optimizer_form<lion_problem, float, float, float>>("one pass", "lion", lanes_32{})
+      .add<optimizer_form<lars_problem, float, float, float>>("with norms", "lars", lanes_32{})
 #if !defined(FUSEDOPS_TEST_FEWER_KERNELS)
-      .add<optimizer_form<adamw_problem, bf16, bf16, bf16, bf16>>("one pass", "adamw, all bf16", lanes_32)
-      .add<optimizer_form<lars_problem, f16, mastered<f16>, bf16>>("with norms", "lars, f16 with masters", lanes_64)
+      .add<optimizer_form<adamw_problem, bf16, bf16, bf16, bf16>>("one pass", "adamw, all bf16", lanes_32{})
+      .add<optimizer_form<lars_problem, f16, mastered<f16>, bf16>>("with norms", "lars, f16 with masters", lanes_64{})
 #endif
-      .add<optimizer_form<novograd_problem, float, float, float>>("with norms", "novograd", lanes_32)
-      .add<stochastic_lamb>("with norms", "lamb, f16 with masters and 16-bit moments", lanes_64);
+      .add<optimizer_form<novograd_problem, float, float, float>>("with norms", "novograd", lanes_32{})
+      .add<stochastic_lamb>("with norms", "lamb, f16 with masters and 16-bit moments", lanes_64{});
 }
 
 template <class Test>
@@ -87,14 +85,7 @@ TEST_CASE("a tensor whose group is out of range stays as it is") {
 TEST_CASE("a NaN in a gradient or a parameter is not hidden, and one in the first momentum is not read") {
   for_each_optimizer({2, 8}, [](optimizer_problem& made) {
     for (operand* input : made.operands()) {
-      if (input->name != "grads" && input->name != "params") continue;
-      const numbers clean = input->values();
-      numbers spoiled = clean;
-      spoiled[3] = NAN;
-      input->assign(spoiled);
-      made.run_and_verify();
-      input->assign(clean);
-      made.restore();
+      if (input->name == "grads" || input->name == "params") check_nan_in(made, *input, 3);
     }
   });
   main_variants().front().with({2, 8}, [](problem& made) {
@@ -139,8 +130,8 @@ TEST_CASE("a step count beyond 32 bits") {
 
 TEST_CASE("LAMB's two stages on uneven and empty shards give the whole's step") {
   const variant_list sharded = variant_list()
-                                   .add<sharded_lamb<float_lamb>>("lamb", "sharded", lanes_32)
-                                   .add<sharded_lamb<stochastic_lamb>>("lamb", "sharded, 16-bit moments", lanes_64);
+                                   .add<sharded_lamb<float_lamb>>("lamb", "sharded", lanes_32{})
+                                   .add<sharded_lamb<stochastic_lamb>>("lamb", "sharded, 16-bit moments", lanes_64{});
   std::uint64_t seed = 0;
   for (const variant& each : sharded) {
     for (int i = 0; i < (is_small_run() ? 1 : 10); ++i) each.check({6, 50, usage::mixed, arrangement::dense, ++seed});

@@ -112,9 +112,6 @@ struct in_kernel : backward<Kind, T, Drops> {
   }
 };
 
-using lanes_32 = targets<target_32>;
-using lanes_64 = targets<target_64>;
-
 }  // namespace
 
 variant_list variants_under_test() {

@@ -171,9 +171,6 @@ struct in_kernel : forward<Kind, X, Features, Mask> {
   }
 };
 
-using lanes_32 = targets<target_32>;
-using lanes_64 = targets<target_64>;
-
 }  // namespace
 
 variant_list variants_under_test() {

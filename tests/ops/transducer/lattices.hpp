@@ -147,14 +147,7 @@ struct transducer_variant : variant {
 
   template <class Form, class Arch>
   static transducer_variant of(const char* op, const char* name) {
-    struct made final : Form {
-      using Form::Form;
-
-      fo::status run(environment& env) override {
-        fo::basic_context<Arch> ctx = env.context<Arch>();
-        return Form::call(ctx, env);
-      }
-    };
+    using made = form_on_target<Form, Arch>;
     return {
         {op, text("%s, on %s", name, Arch::name),
          [](const problem_spec& spec) { return problem_pointer(new made(spec, lattice_shape::with_rows(spec.rows))); }},

@@ -1,8 +1,6 @@
 // Test cases for every op: graphs, streams, threads, the same bits on each run, NaN, and the workspace.
 #pragma once
 
-#include <thread>
-
 #include "../variant.hpp"
 #include "runs.hpp"
 
@@ -31,28 +29,12 @@ TEST_CASE("a call waits for earlier work on its stream") { for_each_kind_of_call
 #endif
 
 TEST_CASE("several threads can call at once") {
-  struct caller {
-    problem_pointer made;
-    environment env;
-    fo::status result;
-    std::thread thread;
-#if !defined(FUSEDOPS_HOST)
-    gpu_stream stream;
-    caller() { env.stream = stream.handle(); }
-#endif
-  };
   for (const variant& each : variants_under_test().representatives()) {
     INFO(each.op, " (", each.name, ")");
     // Two widths of the same kernel that ask for different amounts of shared memory, and two other kernels.
-    const index_t widths[] = {26000, 30000, 1024, 777};
-    caller callers[4];
-    for (int i = 0; i < 4; ++i) callers[i].made = each.make({2, widths[i]});
-    for (caller& own : callers) own.thread = std::thread([&own] { own.result = own.made->run(own.env); });
-    for (caller& own : callers) own.thread.join();
-    for (const caller& own : callers) {
-      require_ok(own.result);
-      own.made->verify(own.env);
-    }
+    std::vector<problem_pointer> problems;
+    for (const index_t width : {26000, 30000, 1024, 777}) problems.push_back(each.make({2, width}));
+    check_calls_at_once(problems);
   }
 }
 
@@ -72,14 +54,7 @@ TEST_CASE("a NaN in any input reaches exactly the results that depend on it") {
       each.with({3, cols}, [&](problem& made) {
         for (operand* input : made.operands()) {
           if (!input->is_read || !is_floating(input->type)) continue;
-          INFO("NaN in ", input->name);
-          const numbers clean = input->values();
-          numbers spoiled = clean;
-          spoiled[random.below(input->size())] = NAN;
-          input->assign(spoiled);
-          made.run_and_verify();
-          input->assign(clean);
-          made.restore();
+          check_nan_in(made, *input, random.below(input->size()));
         }
       });
     }

@@ -1,5 +1,7 @@
-// Ways to run one problem that must not change its result: again, in a graph, or behind other work.
+// Ways to run a problem that keep its result right: again, with a NaN, in threads, in a graph, or behind other work.
 #pragma once
+
+#include <thread>
 
 #include "../problem.hpp"
 
@@ -33,6 +35,39 @@ inline void check_same_bits(problem& made) {
     restore_outputs(made);
     require_ok(made.run(env));
     CHECK((output_bits(made) == first));
+  }
+}
+
+inline void check_nan_in(problem& made, operand& input, index_t place) {
+  INFO("NaN in ", input.name);
+  const numbers clean = input.values();
+  numbers spoiled = clean;
+  spoiled[place] = NAN;
+  input.assign(spoiled);
+  made.run_and_verify();
+  input.assign(clean);
+  made.restore();
+}
+
+/// Each problem gets a thread and a stream.
+inline void check_calls_at_once(const std::vector<problem_pointer>& problems) {
+  struct caller {
+    environment env;
+    fo::status result;
+    std::thread thread;
+#if !defined(FUSEDOPS_HOST)
+    gpu_stream stream;
+    caller() { env.stream = stream.handle(); }
+#endif
+  };
+  std::vector<caller> callers(problems.size());
+  for (std::size_t i = 0; i < callers.size(); ++i) {
+    callers[i].thread = std::thread([&, i] { callers[i].result = problems[i]->run(callers[i].env); });
+  }
+  for (caller& own : callers) own.thread.join();
+  for (std::size_t i = 0; i < callers.size(); ++i) {
+    require_ok(callers[i].result);
+    problems[i]->verify(callers[i].env);
   }
 }
 
