@@ -67,6 +67,12 @@ def eager_and_compiled(function: Callable[..., Any], *arguments: object) -> dict
     return {"PyTorch": lambda: function(*arguments), "torch.compile": compiled(function, *arguments)}
 
 
+def loss_and_gradient(function: Callable[..., Any], logits: torch.Tensor, *others: object) -> list[torch.Tensor]:
+    leaf = logits.detach().requires_grad_()
+    loss = function(leaf, *others)
+    return [loss.detach(), *torch.autograd.grad(loss, leaf)]
+
+
 def liger(module: str, make: Callable[[Any], Call]) -> dict[str, Call]:
     """A peer from `liger_kernel.ops`, where that is installed."""
     return {"Liger": make(importlib.import_module(f"liger_kernel.ops.{module}"))} if HAS_LIGER else {}

@@ -106,7 +106,7 @@ def compile_cost(source: str, target: str) -> tuple[float, int]:
 
 
 def host_microseconds(library: Library, name: str) -> float | None:
-    """None for an op whose host time is mostly the vendor's sort."""
+    """None for an op that host_cost.cpp does not time."""
     memory = torch.zeros(16 << 20, dtype=torch.uint8, device="cuda")
     result = ctypes.c_double()
     torch.cuda.synchronize()

@@ -121,7 +121,6 @@ def backward_contest(layout: str, shape: Shape, library: Library, adds: bool = F
     peers = eager_and_compiled(backward, dy, x, y, w, mean, rstd, adds)
     if not adds:
         peers["torch.compile"] = compiled(backward_from_x, dy, x, w, b, mean, rstd)
-    if not adds and x.is_cuda:
         peers[CUDNN] = cudnn_backward(dy.half(), x.half(), w, b)
     results = outputs if dresidual is None else [*outputs, dresidual]
     comparisons = [within_rounding, within_float_sum, within_float_sum, within_rounding][: len(results)]

@@ -1,21 +1,18 @@
 """The summed focal loss of a RetinaNet batch over the number of positives, and its gradient."""
 
-from collections.abc import Callable
 from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ..case import Case, Contest, poisoned, random
+from ..case import Case, Contest, loss_and_gradient, poisoned, random
 from ..library import Library
 
 #: Of an 800 x 800 image.
 ANCHORS = 120087
 ALPHA = 0.25
 BACKGROUND, IGNORED = -1, -2
-
-Loss = Callable[[Tensor, Tensor, Tensor, float], Tensor]
 
 
 def element_losses(logits: Tensor, targets: Tensor, gamma: float) -> Tensor:
@@ -37,12 +34,6 @@ def loss_of_labels(logits: Tensor, labels: Tensor, positives: Tensor, gamma: flo
 
 def loss_of_targets(logits: Tensor, targets: Tensor, positives: Tensor, gamma: float) -> Tensor:
     return element_losses(logits, targets.to(logits.dtype), gamma).sum(dtype=torch.float32) / positives
-
-
-def loss_and_gradient(function: Loss, logits: Tensor, targets: Tensor, positives: Tensor, gamma: float) -> list[Tensor]:
-    leaf = logits.detach().requires_grad_()
-    loss = function(leaf, targets, positives, gamma)
-    return [loss.detach(), *torch.autograd.grad(loss, leaf)]
 
 
 def with_grad(rows: int, cols: int, dtype: torch.dtype, gamma: float, form: str, library: Library) -> Contest:

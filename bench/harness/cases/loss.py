@@ -1,6 +1,5 @@
 """Mean cross entropy and its gradient."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ..case import Call, Case, Contest, liger, poisoned, random
+from ..case import Call, Case, Contest, liger, loss_and_gradient, poisoned, random
 from ..library import Library
 
 ROWS = 4096
@@ -16,12 +15,6 @@ ROWS = 4096
 
 def upcast_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return cross_entropy(logits.float(), labels)
-
-
-def loss_and_gradient(function: Callable[[Tensor, Tensor], Tensor], logits: Tensor, labels: Tensor) -> list[Tensor]:
-    leaf = logits.detach().requires_grad_()
-    loss = function(leaf, labels)
-    return [loss.detach(), *torch.autograd.grad(loss, leaf)]
 
 
 def liger_kernel(logits: Tensor, labels: Tensor, ops: Any) -> Call:

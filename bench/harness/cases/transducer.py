@@ -3,7 +3,6 @@
 import ctypes
 import importlib
 import importlib.util
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..case import Case, Contest, eager_and_compiled, poisoned, random
+from ..case import Case, Contest, eager_and_compiled, loss_and_gradient, poisoned, random
 from ..library import Library
 
 HAS_TORCHAUDIO = importlib.util.find_spec("torchaudio") is not None
@@ -71,12 +70,6 @@ def float64_loss(samples: Samples, columns: Tensor, logits: Tensor) -> Tensor:
         leaving.append((leaving[-1] - ascents[:, frame]).logcumsumexp(-1) + ascents[:, frame] + blanks[:, frame])
     each = torch.arange(samples.shape.batch, device="cuda")
     return -torch.stack(leaving, 1)[each, samples.frames.long() - 1, samples.labels.long()].mean()
-
-
-def loss_and_gradient(function: Callable[[Tensor], Tensor], logits: Tensor) -> list[Tensor]:
-    leaf = logits.detach().requires_grad_()
-    loss = function(leaf)
-    return [loss.detach(), *torch.autograd.grad(loss, leaf)]
 
 
 def torchaudio_peers(samples: Samples, logits: Tensor, labels: Tensor, columns: Tensor) -> dict[str, Any]:
