@@ -39,11 +39,18 @@ struct list_piece {
         }
       }
     } else {
-      const int lane = device::thread_index() & (device::wave_size() - 1);
-      FUSEDOPS_NO_UNROLL
-      for (int col = own; col - lane * Size < size; col += step) {
-        visit(site_at<Size, false>(0, true, col, size, lane, device::wave_size()));
-      }
+      for_each_ragged_pack<Size>(visit);
+    }
+  }
+
+  /// The same for a piece of any size and alignment. Whole waves visit together.
+  template <int Size, class Visit>
+  FUSEDOPS_DEVICE void for_each_ragged_pack(Visit visit) const {
+    const int lane = device::thread_index() & (device::wave_size() - 1);
+    FUSEDOPS_NO_UNROLL
+    for (int col = device::thread_index() * Size; col - lane * Size < size; col += list_threads * Size) {
+      // Otherwise the compiler carries several addresses for each list, and this rare loop decides the occupancy.
+      visit(site_at<Size, false>(0, true, kept(col), size, lane, device::wave_size()));
     }
   }
 };

@@ -27,7 +27,7 @@ FUSEDOPS_HIDDEN status l2_norm(const basic_context<Arch>& ctx, const tensor_list
     op.writes_elements("norm", vector(norm, 1));
     const float* chunk_sums = plan.launch_chunks(op, tensors);
     detail::launch_total(op, tensors.table().chunks, op.template scratch<float>(plan.partials),
-                         detail::root_of_chunks{chunk_sums, norm});
+                         detail::joined_norm{chunk_sums, norm, /*accumulate=*/false, /*squared=*/false});
     return op.result();
   } else {
     return {};

@@ -32,15 +32,7 @@ struct chunk_squares {
   }
 };
 
-struct root_of_chunks {
-  const float* chunk_sums;
-  float* norm;
-
-  FUSEDOPS_DEVICE float term(index_t chunk) const { return chunk_sums[chunk]; }
-  FUSEDOPS_DEVICE void finish(float sum) const { *norm = sqrtf(sum); }
-};
-
-/// The same for a result that is left squared, or that joins the one which is there.
+/// The total of the chunks. It may be left squared, and may join the norm that is there.
 struct joined_norm {
   const float* chunk_sums;
   float* norm;

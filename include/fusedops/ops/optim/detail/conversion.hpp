@@ -20,7 +20,7 @@ struct conversion {
     const source in(piece, from);
     const list_access<To> out(piece, to);
     if (!in.template is_aligned<size>() || !out.template is_aligned<size>() || piece.size % size != 0) {
-      return for_each_ragged_pack<size>(piece, [&](const auto& at) { out.store(at, source::values(in.load(at)), {}); });
+      return piece.for_each_ragged_pack<size>([&](const auto& at) { out.store(at, source::values(in.load(at)), {}); });
     }
     typename source::template loaded<size> loaded[packs];
     FUSEDOPS_UNROLL

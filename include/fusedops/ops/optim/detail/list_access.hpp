@@ -30,17 +30,6 @@ FUSEDOPS_DEVICE pack_site<Size, true> aligned_site(const list_piece& piece, int 
   return {0, col, exists && col < piece.size ? Size : 0, false, false, false};
 }
 
-/// Visits the thread's packs in any other piece. Whole waves do so together.
-template <int Size, class Visit>
-FUSEDOPS_DEVICE void for_each_ragged_pack(const list_piece& piece, Visit visit) {
-  const int lane = device::thread_index() & (device::wave_size() - 1);
-  FUSEDOPS_NO_UNROLL
-  for (int col = device::thread_index() * Size; col - lane * Size < piece.size; col += list_threads * Size) {
-    // Otherwise the compiler carries several addresses for each list, and this rare loop decides the occupancy.
-    visit(site_at<Size, false>(0, true, kept(col), piece.size, lane, device::wave_size()));
-  }
-}
-
 /// A list of const elements is only read, and storing to it does nothing. `store` returns the values as stored.
 template <class Storage>
 struct list_access;

@@ -145,7 +145,7 @@ struct step_pass<Rule, Measuring, HasGrads, std::index_sequence<Index...>, Lists
       }
     };
 
-    if (!is_aligned) return for_each_ragged_pack<size>(piece, [&](const auto& at) { process(at, load(views, at)); });
+    if (!is_aligned) return piece.for_each_ragged_pack<size>([&](const auto& at) { process(at, load(views, at)); });
     FUSEDOPS_NO_UNROLL
     for (int first = 0;;) {
       FUSEDOPS_UNROLL
