@@ -18,13 +18,15 @@ inline index_t total_of(const tensor_sizes& sizes) {
   return total;
 }
 
+// Both have room for the widest type, because the compiler cannot rule that out.
+
 inline std::uint32_t code_of(dtype type, double value) {
-  char bytes[4] = {};
-  encode(type, round_to(type, value), bytes);
-  return read_as<std::uint32_t>(bytes);
+  std::uint64_t code = 0;
+  encode(type, round_to(type, value), reinterpret_cast<char*>(&code));
+  return static_cast<std::uint32_t>(code);
 }
 
-inline double value_of(dtype type, std::uint32_t code) { return decode(type, reinterpret_cast<const char*>(&code)); }
+inline double value_of(dtype type, std::uint64_t code) { return decode(type, reinterpret_cast<const char*>(&code)); }
 
 inline codes codes_of(dtype type, const numbers& values) {
   codes all(values.size());
