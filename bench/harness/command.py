@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
+import torch._inductor.config
 
 from . import costs
 from .case import HAS_LIGER, Case, check
@@ -18,6 +19,9 @@ from .cases import CEILING, FAMILIES
 from .library import Library, build
 from .results import Row, results_file, update
 from .timing import kernel_microseconds, microseconds, sustained_microseconds
+
+# What the peers tune while many processes share the GPU must not be kept. No environment variable says so.
+torch._inductor.config.autotune_local_cache = False
 
 
 def warm_up(folder: Path, family: str, name: str) -> None:
