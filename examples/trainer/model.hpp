@@ -5,8 +5,8 @@
 //                    x = x + dropout(feed_forward(rms_norm(x)))
 //   logits = head(rms_norm(x))
 //
-// No kernel only adds: each norm takes in the dropout and the residual add before it, and its backward adds the
-// residual's gradient. `Linear` is the precision, and `FeedForward` a `dense_branch` or an `expert_branch` in it.
+// No kernel only adds: each norm takes in the dropout and the residual add before it, and so does its backward.
+// `Linear` is the precision, and `FeedForward` a `dense_branch` or an `expert_branch` in it.
 #pragma once
 
 #include <cstdint>
@@ -154,27 +154,31 @@ class model {
   /// From the gradient of the head's input, in `d_normed_`.
   void backward(fo::vector_view<token> tokens, const dropout_plan& drop) const {
     const context& ctx = dev_->ctx();
-    const auto norm_backward = [&](const auto& dy, const auto& norm) {
-      check(fo::rms_norm_backward(ctx, dy, norm.input, flat(norm.weight.value), norm.rstd, d_stream_,
-                                  flat(norm.weight.grad)));
-    };
-    const auto d_addend = [&](const fo::dropout_options& dropout) {
-      if (dropout.probability == 0) return d_stream_;
-      check(fo::dropout_backward(ctx, d_stream_, addend_, dropout));
+    // Returns the gradient of what went through `dropout` into the norm's input.
+    const auto norm_backward = [&](const auto& dy, const auto& norm, const fo::dropout_options& dropout) {
+      const auto into = [&](const auto& dx) {
+        check(
+            fo::rms_norm_backward(ctx, dy, norm.input, flat(norm.weight.value), norm.rstd, dx, flat(norm.weight.grad)));
+      };
+      if (dropout.probability == 0) {
+        into(d_stream_);
+        return d_stream_;
+      }
+      into(fo::both(d_stream_, fo::dropped(addend_, dropout)));
       return addend_;
     };
+    const auto d_normed_and_stream = fo::with_residual_grad(d_normed_, d_stream_);
 
-    norm_backward(d_normed_, final_norm_);
+    auto d_addend = norm_backward(d_normed_, final_norm_, drop.after_feed_forward(blocks_.size() - 1));
     for (std::size_t i = blocks_.size(); i-- > 0;) {
       const block& layer = blocks_[i];
-      feed_forward_.backward(layer.feed_forward, d_addend(drop.after_feed_forward(i)), layer.feed_forward_norm.result,
-                             d_normed_);
-      norm_backward(fo::with_residual_grad(d_normed_, d_stream_), layer.feed_forward_norm);
-      attention_.backward(layer.attention, drop.inside_attention(i), d_addend(drop.after_attention(i)),
-                          layer.attention_norm.result, d_normed_);
-      norm_backward(fo::with_residual_grad(d_normed_, d_stream_), layer.attention_norm);
+      feed_forward_.backward(layer.feed_forward, d_addend, layer.feed_forward_norm.result, d_normed_);
+      d_addend = norm_backward(d_normed_and_stream, layer.feed_forward_norm, drop.after_attention(i));
+      attention_.backward(layer.attention, drop.inside_attention(i), d_addend, layer.attention_norm.result, d_normed_);
+      d_addend = norm_backward(d_normed_and_stream, layer.attention_norm,
+                               i == 0 ? drop.of_embedding() : drop.after_feed_forward(i - 1));
     }
-    check(fo::embedding_backward(ctx, d_addend(drop.of_embedding()), tokens, embedding_.grad));
+    check(fo::embedding_backward(ctx, d_addend, tokens, embedding_.grad));
   }
 
   template <class Next>
@@ -188,13 +192,17 @@ class model {
   void reserve_workspace(device& dev) const {
     const context& ctx = dev.ctx();
     const fo::vector_view<token> tokens(nullptr, d_stream_.rows);
-    const auto reserve_for_norm = [&](const auto& dy) {
+    const auto reserve_for_norm = [&](const auto& dy, const auto& dx) {
       const parameter& weight = final_norm_.weight;
       dev.reserve_workspace(fo::rms_norm_backward_workspace_bytes(ctx, dy, final_norm_.input, flat(weight.value),
-                                                                  final_norm_.rstd, d_stream_, flat(weight.grad)));
+                                                                  final_norm_.rstd, dx, flat(weight.grad)));
     };
-    reserve_for_norm(d_normed_);
-    reserve_for_norm(fo::with_residual_grad(d_normed_, d_stream_));
+    const auto reserve_for_norms = [&](const auto& dx) {
+      reserve_for_norm(d_normed_, dx);
+      reserve_for_norm(fo::with_residual_grad(d_normed_, d_stream_), dx);
+    };
+    reserve_for_norms(d_stream_);
+    reserve_for_norms(fo::both(d_stream_, fo::dropped(addend_, {})));
     reserve_for_weight_gradient(dev, tokens.size, head_.source);
     dev.reserve_workspace(fo::embedding_backward_workspace_bytes(ctx, d_stream_, tokens, embedding_.grad));
     dev.reserve_workspace(fo::cross_entropy_with_grad_workspace_bytes(ctx, logits_, tokens, {}, logits_));
