@@ -6,9 +6,11 @@
 #include <fusedops/ops/embedding/embedding.hpp>
 #include <fusedops/ops/loss/cross_entropy.hpp>
 #include <fusedops/ops/multi_tensor/l2_norm.hpp>
+#include <fusedops/ops/multi_tensor/scale_tensors.hpp>
 #include <fusedops/ops/norm/layer_norm.hpp>
 #include <fusedops/ops/norm/rms_norm.hpp>
 #include <fusedops/ops/optim/adamw.hpp>
+#include <fusedops/ops/optim/lamb.hpp>
 
 #include "host_cost.hpp"
 
@@ -78,10 +80,14 @@ extern "C" const char* host_cost(const setting* on, const char* name, char* memo
       {"l2_norm", [&] { return fo::l2_norm(on->context(), lists[0], in.per_row(4).data); }},
       {"adamw",
        [&] { return fo::adamw(on->context(), lists[0], lists[1], lists[2], lists[3], labels.data + labels.size); }},
+      {"lamb",
+       [&] { return fo::lamb(on->context(), lists[0], lists[1], lists[2], lists[3], labels.data + labels.size); }},
+      {"scale_tensors", [&] { return fo::scale_tensors(on->context(), lists[0], 0.5, lists[1]); }},
   };
-  for (auto& call : activation_and_fp8_calls(on, in)) calls.push_back(std::move(call));
-  for (auto& call : gemm_calls(on, in)) calls.push_back(std::move(call));
-  for (auto& call : attention_calls(on, in)) calls.push_back(std::move(call));
+  for (const auto more : {activation_and_fp8_calls, softmax_dropout_and_rope_calls, batch_norm_calls,
+                          focal_and_transducer_calls, gemm_calls, attention_calls}) {
+    for (auto& call : more(on, in)) calls.push_back(std::move(call));
+  }
   for (const auto& [known, call] : calls) {
     if (known != name) continue;
     if (const char* problem = report(call())) return problem;

@@ -26,5 +26,8 @@ struct slabs {
 };
 
 named_calls activation_and_fp8_calls(const setting* on, slabs in);
+named_calls softmax_dropout_and_rope_calls(const setting* on, slabs in);
+named_calls batch_norm_calls(const setting* on, slabs in);
+named_calls focal_and_transducer_calls(const setting* on, slabs in);
 named_calls gemm_calls(const setting* on, slabs in);
 named_calls attention_calls(const setting* on, slabs in);
