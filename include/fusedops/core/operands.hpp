@@ -61,6 +61,7 @@ class operands {
   static constexpr unsigned written = 1;
   static constexpr unsigned packed = 2;
   static constexpr unsigned elementwise = 4;
+  static constexpr unsigned list_storage = 8;
 
   struct entry {
     const char* name;
@@ -149,7 +150,7 @@ class operands {
     }
   }
 
-  static constexpr int capacity = 32;
+  static constexpr int capacity = 48;
   const char* op_;
   int pack_size_;
   status result_;
@@ -215,6 +216,19 @@ struct operand_access {
   static void scatters(operands& call, const char* name, matrix_view<T> view) {
     static_assert(!std::is_const_v<T>, "fusedops: an output must be a view of non-const elements");
     call.add(name, view, operands::packed | operands::written);
+  }
+
+  /// The table of a list. Two lists may have the same one only if they put the same `contents` there.
+  static void looks_up(operands& call, const char* name, vector_view<const char> table, std::uint64_t contents) {
+    const footprint bytes{static_cast<index_t>(address_of(table.data)), table.size};
+    for (int i = 0; i < call.count_; ++i) {
+      const operands::entry& other = call.entries_[i];
+      if (other.use != operands::list_storage || table.size == 0 || !overlap(other.bytes, bytes)) continue;
+      call.require(other.bytes.same_as(bytes) && other.result == contents,
+                   "%s shares its storage with another list; each needs its own", name);
+      return;
+    }
+    call.add("a list's storage", as_row(table), operands::list_storage, contents);
   }
 
   static void rule_out_aligned(operands& call, const char* name) { call.misaligned_ = name; }

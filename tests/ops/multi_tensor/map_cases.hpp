@@ -130,6 +130,32 @@ TEST_CASE("the flag is about the inputs, and axpby checks those that it is asked
   }
 }
 
+TEST_CASE("a list's storage is not also another list's, an output or the workspace") {
+  const buffer<bf16> values({1, 16}, {1});
+  const buffer<float> norm({1, 1});
+  const device_memory storage(4096);
+  const auto list_in_storage = [&](index_t first) {
+    const auto tensor = fo::vector(values.pointer() + first, 8);
+    fo::tensor_list<bf16> list;
+    require_ok(fo::make_tensor_list(plain_context(), &tensor, 1, storage.data(), storage.bytes(), list));
+    return list;
+  };
+  const auto replaced = list_in_storage(0);
+  const auto list = list_in_storage(8);
+  check_invalid(fo::scale_tensors(plain_context(), replaced, 2, list), "scale_tensors", {"out shares its storage"});
+  auto* in_table = static_cast<std::int32_t*>(const_cast<void*>(static_cast<const void*>(list.table().entries)));
+  check_invalid(fo::scale_tensors(plain_context(), list, 2, list, {in_table}), "scale_tensors",
+                {"nonfinite", "a list's storage"});
+  auto ctx = plain_context();
+  ctx.set_workspace(storage.data(), storage.bytes());
+  check_invalid(fo::scale_tensors(ctx, list, 2, list, {nullptr, false, norm.pointer()}), "scale_tensors",
+                {"workspace", "a list's storage"});
+  values.expect_unchanged();
+  norm.expect_unchanged();
+
+  require_ok(fo::scale_tensors(plain_context(), list_in_storage(8), 1, list));
+}
+
 TEST_CASE("scale_tensors and axpby refuse bad arguments") {
   const buffer<bf16> values({1, 32}, {1});
   const buffer<std::int32_t> flag({1, 1});

@@ -102,6 +102,7 @@ vector_view<T> check_list(call<Arch>& op, const char* name, const tensor_list<T>
   op.require(table.count == model.count, "%s has %d tensors, %s has %d", name, table.count, model_name, model.count);
   op.require(table.sizes_hash == model.sizes_hash, "%s and %s differ in their tensors' sizes (%lld and %lld in all)",
              name, model_name, table.elements, model.elements);
+  operand_access::looks_up(op, name, bytes_of_table(table), table.addresses_hash);
   return {static_cast<T*>(table.first_data), table.first_size};
 }
 

@@ -25,6 +25,7 @@ struct list_table {
   index_t chunks = 0;
   index_t elements = 0;
   std::uint64_t sizes_hash = 0;
+  std::uint64_t addresses_hash = 0;
   void* first_data = nullptr;  ///< of the first tensor that is not empty
   index_t first_size = 0;
 };
@@ -32,6 +33,17 @@ struct list_table {
 /// Each tensor's first element, counted through the whole list. They follow the entries, whose search never needs them.
 FUSEDOPS_HOST_DEVICE const index_t* starts_of(const list_table& table) {
   return reinterpret_cast<const index_t*>(table.entries + table.count);
+}
+
+inline constexpr index_t table_bytes_per_tensor = sizeof(list_entry) + sizeof(index_t);
+
+inline vector_view<const char> bytes_of_table(const list_table& table) {
+  return {reinterpret_cast<const char*>(table.entries), table.count * table_bytes_per_tensor};
+}
+
+constexpr std::uint64_t hash_with(std::uint64_t hash, std::uint64_t next) {
+  const std::uint64_t mixed = (hash + next + 1) * 0x9E3779B97F4A7C15U;
+  return mixed ^ (mixed >> 29);
 }
 
 }  // namespace detail
@@ -56,7 +68,7 @@ class tensor_list {
 /// Device bytes for the table of `count` tensors, at any alignment.
 FUSEDOPS_HIDDEN inline std::size_t tensor_list_bytes(std::size_t count) {
   detail::workspace_layout storage;
-  storage.add<char>(static_cast<index_t>(count * (sizeof(detail::list_entry) + sizeof(index_t))));
+  storage.add<char>(static_cast<index_t>(count) * detail::table_bytes_per_tensor);
   return storage.bytes();
 }
 
@@ -151,9 +163,8 @@ FUSEDOPS_HIDDEN status make_tensor_list(const basic_context<Arch>& ctx, const ve
       batch.entries[i] = {const_cast<std::remove_const_t<T>*>(tensor.data), tensor.size, table.chunks};
       table.chunks += detail::ceil_div(tensor.size, detail::list_chunk);
       table.elements += tensor.size;
-      const std::uint64_t mixed =
-          (table.sizes_hash + static_cast<std::uint64_t>(tensor.size) + 1) * 0x9E3779B97F4A7C15U;
-      table.sizes_hash = mixed ^ (mixed >> 29);
+      table.sizes_hash = detail::hash_with(table.sizes_hash, static_cast<std::uint64_t>(tensor.size));
+      table.addresses_hash = detail::hash_with(table.addresses_hash, detail::address_of(tensor.data));
       if (table.first_size == 0) {
         table.first_data = batch.entries[i].data;
         table.first_size = tensor.size;
