@@ -58,6 +58,7 @@ class optimizer_problem : public list_problem {
     if (flag(false) && grad_norm.exists()) fixed_.max_grad_norm = 1;
     fixed_.skip_nonfinite = flag(false) && grad_norm.exists();
     fixed_.maximize = flag(false);
+    fixed_.grad_norm_is_squared = flag(false);
   }
 
   void draw_inputs() override {
@@ -257,7 +258,8 @@ class optimizer_problem : public list_problem {
     const bounded unscale = (fixed_.maximize ? -1 : 1) / bounded(value_of(loss_scale, fixed_.loss_scale.value));
     const double limit = value_of(max_grad_norm, fixed_.max_grad_norm.value);
     if (limit <= 0) return unscale;
-    bounded clip = limit / (grad_norm[0] * bounded(std::fabs(unscale.value), unscale.error) + 1e-6);
+    const bounded norm = fixed_.grad_norm_is_squared ? square_root(grad_norm[0]) : bounded(grad_norm[0]);
+    bounded clip = limit / (norm * bounded(std::fabs(unscale.value), unscale.error) + 1e-6);
     if (clip.value > 1) clip.value = 1;
     return clip * unscale;
   }

@@ -36,8 +36,9 @@ struct step_options {
   const std::int32_t* skip = nullptr;  ///< on the device: change nothing at all unless it is 0
   /// On the device: each tensor's place in the `per_group` vectors. Without it, each tensor is a group of its own.
   vector_view<const std::int32_t> groups = none;
-  bool advance_step = true;  ///< of several calls that share a step counter, only the last advances it
-  bool maximize = false;     ///< negates the gradients
+  bool advance_step = true;           ///< of several calls that share a step counter, only the last advances it
+  bool maximize = false;              ///< negates the gradients
+  bool grad_norm_is_squared = false;  ///< as it is after ranks have added up their `l2_norm` with `squared`
 };
 
 namespace detail {

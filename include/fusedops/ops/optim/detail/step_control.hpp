@@ -37,7 +37,8 @@ struct step_control {
     const float unscale = 1 / options.loss_scale.get();
     const float limit = options.max_grad_norm.get();
     if (limit <= 0) return sign * unscale;
-    const float clip = limit / multiply_add(*options.grad_norm, unscale, 1e-6F);
+    const float norm = options.grad_norm_is_squared ? sqrtf(*options.grad_norm) : *options.grad_norm;
+    const float clip = limit / multiply_add(norm, unscale, 1e-6F);
     return sign * (clip >= 1 ? unscale : clip * unscale);
   }
 };
