@@ -237,7 +237,7 @@ TEST_CASE("l2_norm refuses bad arguments") {
 }
 
 TEST_SUITE("huge") {
-  TEST_CASE("the norms of a tensor of 2^31 + 8 elements") {
+  TEST_CASE("the norms and the check of a tensor of 2^31 + 8 elements") {
     if_memory_allows([] {
       const repeating_buffer<bf16> values(huge_size, {1});
       // The last element weighs as much as half of the others together.
@@ -250,6 +250,14 @@ TEST_SUITE("huge") {
       for (const auto* each : {&norm, &own}) each->expect({square_root(bounded(0x1p31 + 7) + 0x1p30)});
       require_ok(fo::max_norm(plain_context(), tensors.list, norm.pointer()));
       norm.expect({0x1p15});
+
+      const buffer<std::int32_t> flag({1, 1}, {7});
+      for (const bool is_nonfinite : {false, true}) {
+        const buffer<bf16> end({1, 1}, {is_nonfinite ? HUGE_VAL : 1});
+        copy_bytes(values.data() + huge_size - 1, end.pointer(), sizeof(bf16));
+        require_ok(fo::check_finite(plain_context(), tensors.list, flag.pointer()));
+        flag.expect({is_nonfinite ? 1.0 : 0.0});
+      }
     });
   }
 }

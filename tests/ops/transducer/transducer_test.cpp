@@ -413,6 +413,11 @@ TEST_CASE("padding is not read: here it lies in pages that fault") {
 #endif
 
 TEST_SUITE("huge") {
+  TEST_CASE("more samples than a grid's second axis can count") {
+    const lattice_shape many{65537, 2, 1, true};
+    for (const transducer_variant& each : {both_32, joints[0]}) each.check_samples(spec_for(many, 8), many);
+  }
+
   TEST_CASE("the joint, the loss and their gradients reach beyond 2^31 elements") {
     if_memory_allows([] {
       // One label and one frame, so a sample has one path of two steps.

@@ -19,7 +19,7 @@ TEST_CASE("lists of any length, with empty, ragged and misaligned tensors") {
 }
 
 TEST_CASE("200 tensors with an empty one at each position in turn") {
-  variants_under_test().front().with({200, 4}, [](problem& made) {
+  const auto empty_each_in_turn = [](problem& made) {
     auto& spans = static_cast<list_problem&>(made).spans;
     for (std::size_t empty = 0; empty < spans.size(); empty += is_small_run() ? 40 : 1) {
       INFO("empty: ", empty);
@@ -28,7 +28,10 @@ TEST_CASE("200 tensors with an empty one at each position in turn") {
       made.run_and_verify();
       spans[empty].size = size;
     }
-  });
+  };
+  // A suite's first three include a plain pass and one with totals for each tensor. All would take long.
+  const variant_list variants = variants_under_test();
+  for (std::size_t i = 0; i < 3; ++i) variants.at(i).with({200, 4}, empty_each_in_turn);
 }
 
 /// A list of one tensor, for tests that spell out a call.
