@@ -32,6 +32,16 @@ endforeach()
 
 find_package(Threads REQUIRED)
 
+# Optional. Its own flags are for plain C++, so this target takes only what every compiler understands.
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(MPI_CXX_FOUND)
+  add_library(fusedops_mpi INTERFACE)
+  target_include_directories(fusedops_mpi SYSTEM INTERFACE ${MPI_CXX_INCLUDE_DIRS})
+  target_compile_definitions(fusedops_mpi INTERFACE ${MPI_CXX_COMPILE_DEFINITIONS})
+  target_link_libraries(fusedops_mpi INTERFACE ${MPI_CXX_LIBRARIES})
+endif()
+
 add_library(fusedops_warnings INTERFACE)
 target_compile_options(fusedops_warnings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX,HIP>:-Wall;-Wextra;-Werror>"

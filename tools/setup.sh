@@ -59,6 +59,14 @@ need_doctest() {
   has_header doctest/doctest.h || apt_install doctest-dev
 }
 
+# Exports MPI_INCLUDE, the folder of mpi.h.
+need_mpi() {
+  need_compiler || return
+  { has_command mpicxx && has_command mpirun; } || apt_install libopenmpi-dev openmpi-bin || return
+  MPI_INCLUDE=$(mpicxx -x c++ -M -include mpi.h /dev/null | grep -Eom1 '[^ ]*/mpi\.h') || fail "mpicxx finds no mpi.h" || return
+  export MPI_INCLUDE=${MPI_INCLUDE%/*}
+}
+
 # is_cuda_toolkit <nvcc>
 is_cuda_toolkit() {
   version_is_at_least 12.0 "$1" --version && "$1" -x c++ -E -include cublas_v2.h /dev/null &>/dev/null
@@ -76,7 +84,7 @@ need_cuda() {
     fi
   done
   # Not cuda-nvcc, which brings a C++ compiler that cannot see the system's headers.
-  install_once cuda conda_create cuda-version=13.0 cuda-nvcc-impl cuda-cccl cuda-cudart-dev libcublas-dev || return
+  install_once cuda conda_create cuda-version=13.0 cuda-nvcc-impl cuda-cccl cuda-cudart-dev libcublas-dev nccl || return
   export CUDACXX=$fusedops_cache/cuda/bin/nvcc
 }
 
@@ -98,7 +106,7 @@ need_hip() {
     return
   fi
   rocm=$fusedops_cache/hip
-  install_once hip assemble_rocm "$fusedops_llvm_version" || return
+  install_once hip assemble_rocm "$fusedops_llvm_version" trixie || return
   export HIPCXX=$rocm/bin/clang++ HIPFLAGS="--rocm-path=$rocm -include $rocm/include/version_mix.h"
 }
 

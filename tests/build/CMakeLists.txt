@@ -21,7 +21,7 @@ function(add_script_test label script)
   add_test(NAME ${name} COMMAND python3 "${PROJECT_SOURCE_DIR}/${script}_test.py" ${ARGN}
     WORKING_DIRECTORY "${PROJECT_BINARY_DIR}/${name}")
   set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 1200 ENVIRONMENT
-    "CXX=$ENV{CXX};CUDACXX=$ENV{CUDACXX};HIPCXX=$ENV{HIPCXX};HIPFLAGS=$ENV{HIPFLAGS}")
+    "CXX=$ENV{CXX};CUDACXX=$ENV{CUDACXX};HIPCXX=$ENV{HIPCXX};HIPFLAGS=$ENV{HIPFLAGS};MPI_INCLUDE=$ENV{MPI_INCLUDE}")
 endfunction()
 
 foreach(backend ${BACKENDS})

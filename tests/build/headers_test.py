@@ -5,17 +5,19 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from toolchains import LIBRARY, compiler, expect, run, syntax_checker, write_source
+from toolchains import LIBRARY, MPI_FLAGS, compiler, expect, run, syntax_checker, write_source
 
 # Most of a run goes into reading this. Precompiled, it hides nothing from a header that includes it anyway.
 BASE = LIBRARY / "arch" / "backend.hpp"
 
 
-def backend_of(header: Path) -> str:
-    folders = header.relative_to(LIBRARY).parts[:-1]
-    if folders[0] == "core":
-        return "plain"
-    return folders[1] if folders[:2] in (("arch", "cuda"), ("arch", "hip")) else "host"
+def backends_of(header: Path) -> list[str]:
+    path = header.relative_to(LIBRARY).as_posix()
+    if path.startswith(("core/", "dist/sharding")):
+        return ["plain"]
+    if header.name == "nccl.hpp":
+        return ["cuda", "hip"]
+    return [header.parent.name] if path.startswith(("arch/cuda/", "arch/hip/")) else ["host"]
 
 
 @cache
@@ -26,13 +28,14 @@ def reached_from(header: Path) -> frozenset[Path]:
 
 
 def main(backend: str) -> None:
-    headers = [header for header in sorted(LIBRARY.rglob("*.hpp")) if backend_of(header) == backend]
+    headers = [header for header in sorted(LIBRARY.rglob("*.hpp")) if backend in backends_of(header)]
     expect(headers, f"no header belongs to {backend}")
     if backend == "host":
         run(*compiler(backend), "-c", "-x", "c++-header", write_source("base.hpp", [BASE]), "-o", "base.hpp.gch")
     for header in headers:
         start = ["base.hpp"] if backend == "host" and BASE in reached_from(header) else []
-        run(*syntax_checker(backend), write_source("alone.cpp", [*start, header, header]))
+        flags = MPI_FLAGS if header.name == "mpi.hpp" else []
+        run(*syntax_checker(backend), *flags, write_source("alone.cpp", [*start, header, header]))
 
 
 if __name__ == "__main__":

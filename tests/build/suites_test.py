@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from toolchains import CXX, ROOT, expect, run, syntax_checker
+from toolchains import CXX, MPI_FLAGS, ROOT, expect, run, syntax_checker
 
 TESTS = ROOT / "tests"
 
@@ -19,12 +19,13 @@ def link_doctest_here() -> None:
 def main(backend: str, folder: str) -> None:
     link_doctest_here()
     # core/ has no kernels, so compiling it again would tell nothing new.
-    layers = ("arch", "device", "scaling", "ops")
+    layers = ("arch", "device", "scaling", "ops", "dist")
     suites = [source for layer in layers for source in (TESTS / layer).rglob("*_test.cpp")]
     expect(suites, "there are no suites")
     for source in sorted(suites if folder == "tests" else (ROOT / folder).rglob("*.cpp")):
-        if not source.name.endswith("_host_test.cpp") and (backend == "cuda" or "cublaslt" not in source.name):
-            run(*syntax_checker(backend), "-I", TESTS, "-isystem", ".", source)
+        needs_nvidia = "cublaslt" in source.name or "nccl" in source.name
+        if not source.name.endswith("_host_test.cpp") and (backend == "cuda" or not needs_nvidia):
+            run(*syntax_checker(backend), *MPI_FLAGS, "-I", TESTS, "-isystem", ".", source)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ CXX = os.environ.get("CXX") or "c++"
 NVCC = os.environ.get("CUDACXX") or "nvcc"
 HIPCXX = os.environ.get("HIPCXX") or "clang++"
 HIPFLAGS = shlex.split(os.environ.get("HIPFLAGS", ""))
+MPI_FLAGS = ["-isystem", os.environ.get("MPI_INCLUDE") or ".", "-DOMPI_SKIP_MPICXX"]
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 

@@ -16,6 +16,7 @@ enum class status_code : std::uint8_t {
   wrong_device,        ///< the context or a pointer belongs to another device
   unsupported_device,  ///< no GPU, or no code for it
   launch_failed,
+  communication_failed,
 };
 
 /// Success, or an error with its message. It owns the text and allocates nothing.

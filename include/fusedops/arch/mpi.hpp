@@ -1,0 +1,4 @@
+// MPI's header. Only dist/mpi.hpp includes this.
+#pragma once
+
+#include <mpi.h>
