@@ -101,7 +101,7 @@ struct batch_norm_backward_call {
     return op.result();
   }
 
- private:
+ protected:  // the synchronized call in dist/ has the same steps around a collective
   template <class DW, class DB>
   struct parameter_gradients {
     vector_view<DW> dweight;

@@ -129,7 +129,7 @@ struct batch_norm_call {
     return op.result();
   }
 
- private:
+ protected:  // the synchronized call in dist/ has the same steps around a collective
   struct scratch {
     float* partials;
     float* mean;

@@ -40,13 +40,18 @@ struct row_loss {
   float loss, logsumexp;
 };
 
-/// `Output` is `none_t` for the loss alone. Every thread of the team gets the result.
-template <class Row, class Output>
-FUSEDOPS_DEVICE row_loss cross_entropy_of_row(Row& row, detail::team& team, const cross_entropy_rule& rule,
-                                              index_t label, [[maybe_unused]] ratio upstream,
-                                              [[maybe_unused]] const Output& dlogits) {
+/// The four numbers that a team reduces.
+namespace softmax_sums {
+enum : std::uint8_t { top, exp_sum, logit_sum, label_logit };
+}  // namespace softmax_sums
+
+/// `Output` is `none_t` for the loss alone. Every thread of the team gets the result. Of `Team` it needs only
+/// `reduce`, so the ranks that share a vocabulary can stand in for threads.
+template <class Row, class Team, class Output>
+FUSEDOPS_DEVICE row_loss cross_entropy_of_row(Row& row, Team& team, const cross_entropy_rule& rule, index_t label,
+                                              [[maybe_unused]] ratio upstream, [[maybe_unused]] const Output& dlogits) {
   constexpr int size = Row::pack_size;
-  enum : std::uint8_t { top, exp_sum, logit_sum, label_logit };
+  using namespace softmax_sums;
   // The maximum starts finite, so that logits of -inf give exp(-inf), and never -inf minus -inf.
   const floats<4> empty{{-FLT_MAX, 0, 0, 0}};
   floats<4> own = empty;
