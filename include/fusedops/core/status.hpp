@@ -52,6 +52,7 @@ inline constexpr std::uint32_t label_out_of_range = 1U << 0;
 inline constexpr std::uint32_t index_out_of_range = 1U << 1;
 inline constexpr std::uint32_t group_size_out_of_range = 1U << 2;
 inline constexpr std::uint32_t sequence_out_of_range = 1U << 3;
+inline constexpr std::uint32_t peer_exchange_failed = 1U << 4;
 }  // namespace fault
 
 FUSEDOPS_END_NAMESPACE
