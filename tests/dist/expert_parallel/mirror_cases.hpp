@@ -56,19 +56,23 @@ TEST_CASE("workspaces can be sized before there is a plan") {
   }
 }
 
-#if !defined(FUSEDOPS_HOST)
-
-TEST_CASE("at a fixed capacity a graph holds all five calls, and follows new choices") {
+TEST_CASE("at a fixed capacity all five calls can be replayed, and follow new choices") {
   const any_ranks ranks = any_ranks::mirror(1);
-  const gpu_stream stream;
   small_layer layer(ranks, 2);
-  layer.env.stream = stream.handle();
-  const gpu_graph graph(stream, [&] {
+  const auto enqueue = [&] {
     for (const char* op : {"make_plan", "dispatch", "combine", "combine_backward", "dispatch_backward"}) {
       require_ok(layer.call(op, ranks));
     }
-  });
+  };
+#if defined(FUSEDOPS_HOST)
+  const auto& replay = enqueue;
+#else
+  const gpu_stream stream;
+  layer.env.stream = stream.handle();
+  const gpu_graph graph(stream, enqueue);
   layer.y.expect_unchanged();
+  const auto replay = [&] { graph.replay(); };
+#endif
   const auto by_rows = [](const numbers& of_rows) {
     numbers values;
     for (const double value : of_rows) values.insert(values.end(), small_layer::cols, value);
@@ -77,14 +81,14 @@ TEST_CASE("at a fixed capacity a graph holds all five calls, and follows new cho
   layer.x.assign(by_rows({1, 2, 3}));
   layer.yr.assign(by_rows({4, 5}));
 
-  graph.replay();
+  replay();
   layer.dropped.expect_near({1}, 0);
   layer.xr.expect_near(by_rows({1, 2}), 0);
   layer.y.expect_near(by_rows({4, 5, 0}), 0);
   layer.dweights.expect_near({6, 6, 0}, 0);
 
   layer.experts.assign({-1, -1, 0});
-  graph.replay();
+  replay();
   layer.dropped.expect_near({0}, 0);
   layer.xr.expect_near(by_rows({3, 0}), 0);
   layer.experts_r.expect_near({0, -1}, 0);
@@ -92,6 +96,8 @@ TEST_CASE("at a fixed capacity a graph holds all five calls, and follows new cho
   layer.dweights.expect_near({0, 0, 6}, 0);
   layer.env.expect_faults(0);
 }
+
+#if !defined(FUSEDOPS_HOST)
 
 TEST_CASE("exact counts cannot be captured, and say so") {
   const any_ranks ranks = any_ranks::mirror(1);

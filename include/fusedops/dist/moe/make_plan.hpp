@@ -39,7 +39,7 @@ FUSEDOPS_HIDDEN status moe_make_plan(const basic_context<Arch>& ctx, const Commu
                "a fixed capacity may drop tokens, and needs the option dropped or a fault word to say so");
     if (!op.ok()) return op.result();
     detail::workspace_claims claims = op.claims();
-    const detail::planning_scratch scratch(ctx, claims, sizes);
+    const auto scratch = detail::claim_planning(ctx, claims, sizes);
     op.uses_workspace(claims.needed());
     if (!op.ready()) return op.result();
 
@@ -71,7 +71,7 @@ FUSEDOPS_HIDDEN std::size_t moe_make_plan_workspace_bytes(const basic_context<Ar
                                                           matrix_view<Index> /*experts*/, const moe_plan& plan,
                                                           const moe_plan_options& /*options*/ = {}) {
   detail::workspace_claims claims;
-  const detail::planning_scratch scratch(ctx, claims, detail::rank_routes(plan, ranks.size()).sizes);
+  detail::claim_planning(ctx, claims, detail::rank_routes(plan, ranks.size()).sizes);
   return claims.needed();
 }
 

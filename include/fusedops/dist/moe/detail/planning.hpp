@@ -117,12 +117,13 @@ struct assign_slots_kernel {
 struct planning_scratch {
   pair_sort<std::uint32_t> sort;
   std::int32_t* counts;  ///< the rows for each rank, and then those from each
-
-  template <class Arch>
-  planning_scratch(const basic_context<Arch>& ctx, workspace_claims& claims, const plan_sizes& sizes)
-      : sort(claims, ctx.stream(), static_cast<int>(sizes.choices()), sizes.ranks),
-        counts(claims.take<std::int32_t>(sizes.is_fixed() ? 0 : 2 * index_t{sizes.ranks})) {}
 };
+
+template <class Arch>
+planning_scratch claim_planning(const basic_context<Arch>& ctx, workspace_claims& claims, const plan_sizes& sizes) {
+  return {{claims, ctx.stream(), static_cast<int>(sizes.choices()), sizes.ranks},
+          claims.take<std::int32_t>(sizes.is_fixed() ? 0 : 2 * index_t{sizes.ranks})};
+}
 
 /// At a fixed capacity, `dropped` and the fault word must not both be null.
 template <class Arch, class Index>
