@@ -73,34 +73,36 @@ class device {
   }
 
   template <class T>
+  void upload(const T* from, fo::vector_view<T> to) const {
+    runtime::copy(ctx_.stream(), to.data, from, bytes_of<T>(to.size));
+  }
+
+  template <class T>
   void upload(const std::vector<T>& from, fo::vector_view<T> to) const {
-    runtime::copy(ctx_.stream(), to.data, from.data(), bytes_of<T>(to.size));
+    upload(from.data(), to);
   }
 
   /// Waits for the device.
   template <class T>
+  void download(fo::vector_view<T> from, T* to) const {
+    runtime::copy(ctx_.stream(), to, from.data, bytes_of<T>(from.size));
+  }
+
+  template <class T>
   [[nodiscard]] std::vector<T> download(fo::vector_view<T> from) const {
     std::vector<T> to(static_cast<std::size_t>(from.size));
-    runtime::copy(ctx_.stream(), to.data(), from.data, bytes_of<T>(from.size));
+    download(from, to.data());
     return to;
   }
 
   /// One tensor after another.
-  void upload(const std::vector<float>& from, const std::vector<fo::vector_view<float>>& tensors) const {
-    const float* next = from.data();
-    for (const fo::vector_view<float>& to : tensors) {
-      runtime::copy(ctx_.stream(), to.data, next, bytes_of<float>(to.size));
-      next += to.size;
-    }
-  }
-
   [[nodiscard]] std::vector<float> download(const std::vector<fo::vector_view<float>>& tensors) const {
     index_t elements = 0;
     for (const fo::vector_view<float>& from : tensors) elements += from.size;
     std::vector<float> to(static_cast<std::size_t>(elements));
     float* next = to.data();
     for (const fo::vector_view<float>& from : tensors) {
-      runtime::copy(ctx_.stream(), next, from.data, bytes_of<float>(from.size));
+      download(from, next);
       next += from.size;
     }
     return to;

@@ -1,5 +1,5 @@
-// The options of each dropout in the model. A key follows from the seed, the place and the step, and the step is read
-// on the device. So backward draws the mask of forward again, and each replay of a graph draws a new one.
+// The options of each dropout in the model. A key follows from the seed, the rank, the place and the step, which is
+// read on the device. So backward draws the mask of forward again, and each replay of a graph draws a new one.
 #pragma once
 
 #include <cstdint>
@@ -17,11 +17,12 @@ class dropout_plan {
   /// Drops nothing.
   dropout_plan() = default;
 
-  dropout_plan(const options& chosen, const std::uint64_t* key_increments)
-      : probability_(static_cast<float>(chosen.dropout)), seed_(seed_of(chosen)), increments_(key_increments) {}
+  dropout_plan(const options& chosen, int rank, const std::uint64_t* key_increments)
+      : probability_(static_cast<float>(chosen.dropout)), seed_(seed_of(chosen, rank)), increments_(key_increments) {}
 
-  static std::uint64_t seed_of(const options& chosen) {
-    return random_sequence(chosen.seed, random_sequence::use::dropout).bits(0);
+  /// Every rank numbers its rows from 0, so with one seed they would all drop the same elements.
+  static std::uint64_t seed_of(const options& chosen, int rank) {
+    return random_sequence(chosen.seed, random_sequence::use::dropout).bits(rank);
   }
 
   [[nodiscard]] fo::dropout_options of_embedding() const { return at(0); }

@@ -6,10 +6,12 @@
 //   logits = head(rms_norm(x))
 //
 // No kernel only adds: each norm takes in the dropout and the residual add before it, and so does its backward.
+// The embedding is bucket 0, each block is the next, and the last has the final norm and the head.
 // `Linear` is the precision, and `FeedForward` a `dense_branch` or an `expert_branch` in it.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include <fusedops/ops/dropout/dropout.hpp>
@@ -41,9 +43,11 @@ class model {
         parameters_(dev, sizes) {
     embedding_ = parameters_.add_matrix(sizes.vocabulary, sizes.width);
     for (index_t i = 0; i < sizes.layers; ++i) {
+      parameters_.start_next_bucket();
       blocks_.push_back({make_norm<attention_branch<Linear>>(dev, sizes), attention_.make_layer(parameters_, sizes),
                          make_norm<FeedForward>(dev, sizes), feed_forward_.make_layer(parameters_, sizes)});
     }
+    parameters_.start_next_bucket();
     final_norm_ = make_norm<linear_bf16>(dev, sizes);
     head_ = {parameters_.add_matrix(sizes.vocabulary, sizes.width)};
 
@@ -52,17 +56,20 @@ class model {
     d_stream_ = dev.zeros<bf16>(sizes.step_tokens(), sizes.width);
     d_normed_ = dev.zeros<bf16>(sizes.step_tokens(), sizes.width);
     reserve_workspace(dev);
-    refresh_weights();
   }
 
   /// Writes the mean loss of a whole batch, and overwrites every parameter's gradient.
-  void forward_and_backward(const batch& rows, const dropout_plan& drop, fo::vector_view<float> loss) const {
-    const linear_bf16::operand normed = forward(rows.inputs, drop);
+  void forward_and_backward(const batch& rows, const dropout_plan& drop, const bucket_hooks& hooks,
+                            fo::vector_view<float> loss) const {
+    const linear_bf16::operand normed = forward(rows.inputs, drop, [&](std::size_t bucket) {
+      hooks.await_weights(bucket);
+      if (bucket >= 1 && bucket <= blocks_.size()) blocks_[bucket - 1].refresh(*dev_);
+    });
     head_linear_.forward(normed, head_, logits_);
     // The gradient replaces the logits, which nothing needs afterwards.
     check(fo::cross_entropy_with_grad(dev_->ctx(), logits_, rows.labels, loss, logits_));
     head_linear_.backward({logits_}, normed, head_, d_normed_);
-    backward(rows.inputs, drop);
+    backward(rows.inputs, drop, hooks);
   }
 
   /// Writes the mean loss of up to a batch of sequences.
@@ -80,14 +87,9 @@ class model {
     return flat(first_rows(logits_, 1));
   }
 
-  /// Must follow every change of the parameters.
+  /// Must come between a change of the parameters and `evaluate` or `predict`.
   void refresh_weights() const {
-    for (const block& layer : blocks_) {
-      layer.attention.qkv.refresh(*dev_);
-      layer.attention.project.refresh(*dev_);
-      layer.feed_forward.up.refresh(*dev_);
-      layer.feed_forward.down.refresh(*dev_);
-    }
+    for (const block& layer : blocks_) layer.refresh(*dev_);
   }
 
   [[nodiscard]] const parameter_set& parameters() const { return parameters_; }
@@ -116,10 +118,19 @@ class model {
     typename attention_branch<Linear>::layer attention;
     norm_layer<FeedForward> feed_forward_norm;
     typename FeedForward::layer feed_forward;
+
+    void refresh(const device& dev) const {
+      attention.qkv.refresh(dev);
+      attention.project.refresh(dev);
+      feed_forward.up.refresh(dev);
+      feed_forward.down.refresh(dev);
+    }
   };
 
   /// Up to the head. Takes any number of whole sequences up to the batch size.
-  [[nodiscard]] linear_bf16::operand forward(fo::vector_view<token> tokens, const dropout_plan& drop) const {
+  [[nodiscard]] linear_bf16::operand forward(
+      fo::vector_view<token> tokens, const dropout_plan& drop,
+      const std::function<void(std::size_t)>& before_bucket = [](std::size_t /*bucket*/) {}) const {
     const context& ctx = dev_->ctx();
     const fo::matrix_view<bf16> addend = first_rows(addend_, tokens.size);
     fo::matrix_view<bf16> stream = first_rows(blocks_.front().attention_norm.input, tokens.size);
@@ -137,22 +148,25 @@ class model {
       return normalize(fo::add_residual(fo::dropped(addend, fo::none, dropout), before, /*sum=*/stream), norm);
     };
 
+    before_bucket(0);
     check(fo::embedding(ctx, tokens, embedding_.value, stream));
     if (drop.of_embedding().probability > 0) check(fo::dropout(ctx, stream, stream, drop.of_embedding()));
 
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
       const block& layer = blocks_[i];
+      before_bucket(i + 1);
       const auto normed = i == 0 ? normalize(stream, layer.attention_norm)
                                  : add_and_normalize(drop.after_feed_forward(i - 1), layer.attention_norm);
       attention_.forward(layer.attention, drop.inside_attention(i), normed, addend);
       feed_forward_.forward(layer.feed_forward, add_and_normalize(drop.after_attention(i), layer.feed_forward_norm),
                             addend);
     }
+    before_bucket(blocks_.size() + 1);
     return add_and_normalize(drop.after_feed_forward(blocks_.size() - 1), final_norm_);
   }
 
   /// From the gradient of the head's input, in `d_normed_`.
-  void backward(fo::vector_view<token> tokens, const dropout_plan& drop) const {
+  void backward(fo::vector_view<token> tokens, const dropout_plan& drop, const bucket_hooks& hooks) const {
     const context& ctx = dev_->ctx();
     // Returns the gradient of what went through `dropout` into the norm's input.
     const auto norm_backward = [&](const auto& dy, const auto& norm, const fo::dropout_options& dropout) {
@@ -170,6 +184,7 @@ class model {
     const auto d_normed_and_stream = fo::with_residual_grad(d_normed_, d_stream_);
 
     auto d_addend = norm_backward(d_normed_, final_norm_, drop.after_feed_forward(blocks_.size() - 1));
+    hooks.send_gradients(blocks_.size() + 1);
     for (std::size_t i = blocks_.size(); i-- > 0;) {
       const block& layer = blocks_[i];
       feed_forward_.backward(layer.feed_forward, d_addend, layer.feed_forward_norm.result, d_normed_);
@@ -177,8 +192,10 @@ class model {
       attention_.backward(layer.attention, drop.inside_attention(i), d_addend, layer.attention_norm.result, d_normed_);
       d_addend = norm_backward(d_normed_and_stream, layer.attention_norm,
                                i == 0 ? drop.of_embedding() : drop.after_feed_forward(i - 1));
+      hooks.send_gradients(i + 1);
     }
     check(fo::embedding_backward(ctx, d_addend, tokens, embedding_.grad));
+    hooks.send_gradients(0);
   }
 
   template <class Next>

@@ -225,6 +225,14 @@ inline void check_run(const options& chosen) {
   if (!chosen.trace_folder.empty()) fail("--trace records the start of a run, so it does not go with --resume");
 }
 
+/// The sizes of what one of `ranks` computes.
+inline options share_of(options chosen, int ranks) {
+  if (chosen.batch % ranks != 0) fail("--batch (", chosen.batch, ") must be a multiple of the ", ranks, " ranks");
+  if (ranks > 1 && !chosen.trace_folder.empty()) fail("--trace records one rank, so it does not go with ", ranks);
+  chosen.batch /= ranks;
+  return chosen;
+}
+
 /// Flags override the preset, wherever it stands among them.
 inline options parse_options(std::vector<std::string> words, std::string preset) {
   for (std::size_t i = 1; i < words.size(); ++i) {

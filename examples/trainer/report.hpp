@@ -11,13 +11,17 @@
 #include "device.hpp"
 #include "files.hpp"
 #include "options.hpp"
+#include "ranks.hpp"
 
 namespace trainer {
 
-inline void print_plan(const options& chosen, index_t training_tokens, index_t validation_tokens, index_t weights,
-                       const std::string& folder) {
+inline void print_plan(const options& chosen, const ranks& all, index_t training_tokens, index_t validation_tokens,
+                       index_t weights, const std::string& folder) {
   std::printf("Device: %s%s\n", runtime::device_name().c_str(),
               runtime::is_gpu && chosen.use_graph ? ", each step one replayed graph" : "");
+  if (all.link() != nullptr) {
+    std::printf("Ranks:  %d over %s, with a sharded optimizer\n", all.count(), all.transport());
+  }
   std::printf("Text:   %s; %" PRId64 " tokens train, %" PRId64 " validate\n", chosen.text_file.c_str(), training_tokens,
               validation_tokens);
   std::printf("Model:  %" PRId64 " weights; layers %" PRId64 ", heads %" PRId64 " (%" PRId64 " of keys), width %" PRId64

@@ -1,4 +1,4 @@
-// The folder that holds a run's loss curve and its checkpoint.
+// The folder that holds a run's loss curve and its checkpoint. Only the first rank writes there.
 #pragma once
 
 #include <sys/file.h>
@@ -12,7 +12,9 @@ namespace trainer {
 
 class run_folder {
  public:
-  explicit run_folder(const options& chosen) : path_(choose(chosen)), lock_(open(path_.c_str(), O_RDONLY)) {
+  run_folder(const options& chosen, bool writes)
+      : writes_(writes), path_(writes ? choose(chosen) : chosen.resume_folder), lock_(open(path_.c_str(), O_RDONLY)) {
+    if (!writes) return;
     // The lock ends with the process. Where a file system has no locks, the run goes without.
     if (flock(lock_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
       fail("another trainer is using ", path_.string());
@@ -25,9 +27,12 @@ class run_folder {
   [[nodiscard]] std::string checkpoint_file() const { return path_ / "checkpoint"; }
 
   [[nodiscard]] checkpoint load() const { return decode(read_file(checkpoint_file()), checkpoint_file()); }
-  void save(const checkpoint& saved) const { replace_file(checkpoint_file(), encode(saved)); }
+  void save(const checkpoint& saved) const {
+    if (writes_) replace_file(checkpoint_file(), encode(saved));
+  }
 
   void draw(const loss_curve& curve) const {
+    if (!writes_) return;
     replace_file(csv_file(), as_csv(curve));
     replace_file(svg_file(), as_svg(curve));
   }
@@ -59,6 +64,7 @@ class run_folder {
     }
   }
 
+  bool writes_;
   fs::path path_;
   descriptor lock_;
 };

@@ -1,6 +1,7 @@
 // What fusedops leaves to its caller: memory, a stream and graphs. CUDA and HIP differ only in a prefix.
 #pragma once
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <functional>
@@ -18,6 +19,8 @@ namespace trainer::runtime {
 /// Releases a runtime's handle at the end of its scope.
 using owner = std::shared_ptr<void>;
 using work = std::function<void()>;
+/// Tells the GPUs of a machine apart.
+using bus_address = std::array<char, 32>;
 
 /// It decides whether there are FP8 matrix instructions, and which form of FP8 they take.
 #ifdef FUSEDOPS_HOST
@@ -34,6 +37,8 @@ using target = fo::arch::native;
 inline constexpr bool is_gpu = false;
 
 inline std::string device_name() { return "the CPU (the host back end, no GPU)"; }
+
+inline bus_address take_gpu(int /*turn*/) { return {}; }
 
 inline owner create_stream() { return {}; }
 
@@ -69,6 +74,16 @@ inline std::string device_name() {
   device_properties properties{};
   check(GPU(GetDeviceProperties)(&properties, 0), "find a GPU");
   return properties.name;
+}
+
+/// Turn 0 takes the GPU that a process starts with.
+inline bus_address take_gpu(int turn) {
+  int gpus = 0;
+  check(GPU(GetDeviceCount)(&gpus), "find a GPU");
+  check(GPU(SetDevice)(turn % gpus), "use the GPU");
+  bus_address address{};
+  check(GPU(DeviceGetPCIBusId)(address.data(), static_cast<int>(address.size()), turn % gpus), "find a GPU");
+  return address;
 }
 
 /// The default stream cannot be captured.

@@ -69,9 +69,11 @@ struct draw_random_sequences {
   fo::vector_view<stored_token> from;
   random_sequence random;
   const std::int64_t* step;
+  index_t step_sequences;  ///< of all ranks
+  index_t first_sequence;  ///< this rank's, in a step
 
   FUSEDOPS_DEVICE void operator()(index_t index) const {
-    const index_t sequence = ((*step * to.inputs.size) + index) / context;
+    const index_t sequence = (*step * step_sequences) + first_sequence + (index / context);
     const stored_token* input = from.data + random.integer(sequence, from.size - context) + (index % context);
     to.inputs.data[index] = input[0];
     to.labels.data[index] = input[1];
@@ -101,6 +103,7 @@ class dataset {
         tokens_(dev.zeros<stored_token>(static_cast<index_t>(whole.tokens.size()))),
         training_tokens_(whole.training_tokens()),
         context_(chosen.context),
+        step_sequences_(chosen.batch),
         windows_((tokens_.size - training_tokens_ + context_ - 1) / context_),
         spacing_(context_),
         random_(chosen.seed, random_sequence::use::batches) {
@@ -114,10 +117,12 @@ class dataset {
   [[nodiscard]] index_t validation_windows() const { return windows_; }
   [[nodiscard]] index_t validation_tokens() const { return labels_in(0, windows_); }
 
-  /// `step` is read on the device, so each replay of a graph draws another batch.
-  void draw_training_batch(const std::int64_t* step, const batch& to) const {
+  /// `step` is read on the device, so each replay of a graph draws another batch. `to` gets a rank's share.
+  void draw_training_batch(const std::int64_t* step, int rank, const batch& to) const {
+    const index_t first_sequence = rank * (to.inputs.size / context_);
     dev_->for_each("draw_training_batch", to.inputs.size,
-                   draw_random_sequences{to, context_, slice(tokens_, 0, training_tokens_), random_, step});
+                   draw_random_sequences{to, context_, slice(tokens_, 0, training_tokens_), random_, step,
+                                         step_sequences_, first_sequence});
   }
 
   /// Returns the number of labels. The very first input is the last training token, but no label is one.
@@ -137,6 +142,7 @@ class dataset {
   fo::vector_view<stored_token> tokens_;
   index_t training_tokens_;
   index_t context_;
+  index_t step_sequences_;
   index_t windows_;
   index_t spacing_;
   random_sequence random_;

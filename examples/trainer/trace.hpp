@@ -3,6 +3,7 @@
 
 #include <fstream>
 #include <string>
+#include <vector>
 
 #include "dropout_plan.hpp"
 #include "files.hpp"
@@ -15,17 +16,17 @@ class trace {
  public:
   static constexpr index_t steps = 100;
 
-  trace(const options& chosen, const parameter_set& parameters) : folder_(chosen.trace_folder) {
+  trace(const options& chosen, const std::vector<float>& weights) : folder_(chosen.trace_folder) {
     create_empty_folder(chosen.trace_folder, "--trace");
     for (const setting& each : settings_of(chosen)) append("settings.txt", each.name + " " + each.value + "\n");
-    append("settings.txt", "dropout-seed " + std::to_string(dropout_plan::seed_of(chosen)) + "\n");
-    append("weights.f32", parameters.download());
+    append("settings.txt", "dropout-seed " + std::to_string(dropout_plan::seed_of(chosen, 0)) + "\n");
+    append("weights.f32", weights);
   }
 
   template <class Model>
   void add_step(const device& dev, index_t step, const Model& net, const batch& rows,
                 fo::vector_view<float> loss) const {
-    if (step == 0) append("gradients.f32", dev.download(net.parameters().each(&parameter::grad)));
+    if (step == 0) append("gradients.f32", dev.download(net.parameters().grads()));
     append("inputs.i32", dev.download(rows.inputs));
     append("labels.i32", dev.download(rows.labels));
     for (const auto& of_block : net.choices()) append("experts.i32", dev.download(flat(of_block)));

@@ -376,7 +376,7 @@ TEST_CASE("a failed collective is the call's status, and nothing starts after it
                            [&](const auto& ranks) { return fo::reduce_gradients(run.ctx, ranks, run.shard, 0); });
   check_failed_collectives("gather_parameters",
                            [&](const auto& ranks) { return fo::gather_parameters(run.ctx, ranks, run.shard); });
-  for (const auto& each : run.params.each) each.expect_guards_intact();
+  run.storage->expect_guards_intact();
 }
 
 #if !defined(FUSEDOPS_HOST)

@@ -21,6 +21,13 @@ foreach(name trainer checkpoint)
   add_labelled_test(examples ${name} 600 python3 "${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py" $<TARGET_FILE:trainer>)
 endforeach()
 
+add_labelled_test(examples ranks 600 python3 "${CMAKE_CURRENT_SOURCE_DIR}/ranks_test.py" $<TARGET_FILE:trainer>
+  "${MPIEXEC_EXECUTABLE}")
+set_tests_properties(examples/ranks PROPERTIES ENVIRONMENT "${mpi_environment}")
+if(NOT MPI_CXX_FOUND)
+  set_tests_properties(examples/ranks PROPERTIES DISABLED ON)
+endif()
+
 # The default model on a GPU. The host back end gets smaller ones, with sizes that fill no tile evenly.
 if(FUSEDOPS_BACKEND STREQUAL "host")
   set(twin_sizes --heads 2 --width 48 --hidden 52 --context 35 --batch 3 --lr 0.002)

@@ -218,6 +218,10 @@ class BadInput(InFolder):
                 self.assert_flags_refused(message, flags)
         self.assertEqual(list(self.files_in(".")), ["text.txt"])
 
+    def test_bad_number_of_ranks(self) -> None:
+        for words in (["--ranks"], ["--ranks", "0"], ["--ranks", "text.txt"]):
+            self.assert_refused("--ranks must be a whole number", RUN_SCRIPT, *words)
+
     def test_half_a_token(self) -> None:
         self.write("text.txt", b"x" * 1001)
         self.assert_flags_refused("text.txt has an odd number of bytes", "--token-bits 16")
