@@ -36,7 +36,8 @@ class halo_mailbox {
     return setup.result();
   }
 
-  /// Frees the memory, once every rank has finished with it. It does nothing to a mailbox that is not open.
+  /// Frees the memory, once every rank has finished with it. The stream must be ordered after the last exchange. It
+  /// does nothing to a mailbox that is not open.
   template <class Arch, class Communicator>
   FUSEDOPS_HIDDEN status close(const basic_context<Arch>& ctx, const Communicator& ranks) {
     detail::mailbox_setup setup(ctx, ranks, "halo_mailbox::close", boxes_);
