@@ -63,8 +63,8 @@ need_doctest() {
 need_mpi() {
   need_compiler || return
   { has_command mpicxx && has_command mpirun; } || apt_install libopenmpi-dev openmpi-bin || return
-  MPI_INCLUDE=$(mpicxx -x c++ -M -include mpi.h /dev/null | grep -Eom1 '[^ ]*/mpi\.h') || fail "mpicxx finds no mpi.h" || return
-  export MPI_INCLUDE=${MPI_INCLUDE%/*}
+  [[ $(mpicxx -x c++ -M -include mpi.h /dev/null) =~ ([^[:space:]]*)/mpi\.h ]] || fail "mpicxx finds no mpi.h" || return
+  export MPI_INCLUDE=${BASH_REMATCH[1]}
 }
 
 # is_cuda_toolkit <nvcc>
