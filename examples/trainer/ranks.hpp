@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 #include <memory>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include <fusedops/dist/communicator.hpp>
@@ -53,10 +53,15 @@ class ranks {
 /// Also chooses the GPU, so it comes before any use of one.
 std::unique_ptr<ranks> join_ranks();
 
-/// Open MPI, MPICH and Slurm each set one of these.
+/// Open MPI's `mpirun`, or MPICH's or Slurm with several processes. Slurm also starts jobs that want no MPI.
 inline bool has_launcher() {
   const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
-  return is_set("OMPI_COMM_WORLD_SIZE") || is_set("PMI_SIZE") || is_set("PMIX_RANK");
+  const auto is_several = [](const char* name) {
+    const char* count = std::getenv(name);
+    return count != nullptr && std::string_view(count) != "1";
+  };
+  return is_set("OMPI_COMM_WORLD_SIZE") || is_several("PMI_SIZE") ||
+         (is_set("PMIX_RANK") && is_several("SLURM_STEP_NUM_TASKS"));
 }
 
 }  // namespace trainer

@@ -143,8 +143,8 @@ TEST_CASE("sharded_adamw has the single rank's bits, while backward and forward 
     run.first_stream.enqueue_delay();
 #endif
     require_ok(fo::scale_tensors(run.ctx, from_backward.list, 1, run.grads.list));
-    // None, some and then all start early.
-    for (int early = 0; early < 2 * (step - 1); ++early) {
+    // All, some and then none start early, so each step must forget which ones did in the step before.
+    for (int early = 0; early < 2 * (3 - step); ++early) {
       require_ok(fo::reduce_gradients(run.ctx, ranks, run.shard, buckets - 1 - early));
     }
     require_ok(fo::sharded_adamw(run.ctx, ranks, run.shard, run.step.pointer(), given.options));
