@@ -10,6 +10,8 @@ from torch.nn import functional
 SHAPES = [(8, 16, 7, 7), (3, 3, 33, 31), (4, 5, 32, 32), (33, 70, 1, 1)]
 GPU_SHAPES = [(64, 256, 56, 56), (128, 2048, 7, 7), (33, 3, 299, 299), (64, 96, 14, 14)]
 MOMENTUM = 0.25
+#: With more elements in a channel, a dy that is not centred is a case for `cancels_as_well_as_pytorch`.
+LONG_CHANNEL = 1 << 20
 
 
 def assert_close(name: str, got: Tensor, want: Tensor) -> None:
@@ -18,6 +20,11 @@ def assert_close(name: str, got: Tensor, want: Tensor) -> None:
     torch.testing.assert_close(
         got.double(), want.double(), rtol=0, atol=limit, msg=lambda problem: f"{name}: {problem}"
     )
+
+
+def draw(shape: tuple[int, ...], memory_format: torch.memory_format, centred: bool = False) -> Tensor:
+    values, means = torch.randn(shape) * 2, torch.randn(shape[1], 1, 1)
+    return (values if centred else values + means).contiguous(memory_format=memory_format)
 
 
 def compare(library: Library, shape: tuple[int, ...], channels_last: bool, fusion: str) -> None:
@@ -30,11 +37,9 @@ def compare(library: Library, shape: tuple[int, ...], channels_last: bool, fusio
     running = torch.stack([torch.zeros(channels), torch.ones(channels)])
     their_mean, their_var = (row.double() for row in running)
 
-    def draw() -> Tensor:
-        return (torch.randn(shape) * 2 + torch.randn(channels, 1, 1)).contiguous(memory_format=memory_format)
-
     for training in (True, True, False):
-        x, residual, dy = draw().requires_grad_(), draw().requires_grad_(), draw()
+        x, residual = (draw(shape, memory_format).requires_grad_() for _ in range(2))
+        dy = draw(shape, memory_format, centred=batch * height * width > LONG_CHANNEL)
         want = functional.batch_norm(
             x.double(), their_mean, their_var, weight.double(), bias.double(), training, MOMENTUM
         )
@@ -63,5 +68,27 @@ def forward_and_backward(library: Library) -> None:
         compare(library, shape, channels_last, fusion)
 
 
+def dweight_of(x: Tensor, dy: Tensor) -> Tensor:
+    weight = torch.ones(x.shape[1], dtype=x.dtype, requires_grad=True)
+    y = functional.batch_norm(x, None, None, weight, torch.zeros_like(weight), training=True)
+    return torch.autograd.grad(y, weight, dy)[0]
+
+
+def cancels_as_well_as_pytorch(library: Library) -> None:
+    """dweight takes the rounding of the float mean times the sum of dy, which outgrows it in a long channel."""
+    shape = (33, 64, 299, 299) if library.workspace.is_cuda else (4, 32, 64, 64)
+    for memory_format in (torch.contiguous_format, torch.channels_last):
+        x, dy = draw(shape, memory_format), draw(shape, memory_format)
+        weight, bias, running = torch.ones(shape[1]), torch.zeros(shape[1]), torch.ones(2, shape[1])
+        y, dx, dweight, dbias, saved = map(poisoned_like, (x, x, weight, bias, running))
+        flags = (int(memory_format == torch.channels_last), shape[0], shape[1], shape[2] * shape[3], 1, 0)
+        library.call("batch_norm", *flags, MOMENTUM, x, None, weight, bias, running, saved, y)
+        library.call("batch_norm_backward", *flags, dy, x, y, weight, bias, saved, dx, None, dweight, dbias)
+        exact = dweight_of(x.double(), dy.double())
+        ours, theirs = (float((each - exact).norm() / exact.norm()) for each in (dweight, dweight_of(x, dy)))
+        print(f"{memory_format}: the error of dweight is {ours:.2g}, PyTorch's in float {theirs:.2g}")
+        assert ours <= 2 * theirs
+
+
 if __name__ == "__main__":
-    run(forward_and_backward)
+    run(forward_and_backward, cancels_as_well_as_pytorch)

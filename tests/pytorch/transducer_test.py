@@ -1,7 +1,7 @@
 """The transducer loss beside torchaudio's rnnt_loss, and both beside float64."""
 
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import torch
@@ -93,9 +93,11 @@ def matches_torchaudio(library: Library) -> None:
 
 
 def clamps_as_torchaudio(library: Library) -> None:
+    """As its CPU kernel does. Its CUDA kernel applies only the lower bound."""
     problem = drawn(3, 12, 5, 16)
     problem.clamp, problem.reduction, problem.dloss = 0.05, "mean", torch.tensor([-2.0])
-    torch.testing.assert_close(ours(library, problem), torchaudios(problem), rtol=1e-5, atol=5e-5)
+    on_cpu = replace(problem, **{name: t.cpu() for name, t in vars(problem).items() if isinstance(t, Tensor)})
+    torch.testing.assert_close(ours(library, problem), torchaudios(on_cpu), rtol=1e-5, atol=5e-5, check_device=False)
 
 
 def is_more_accurate_than_torchaudio(library: Library) -> None:
