@@ -7,7 +7,8 @@
 FUSEDOPS_BEGIN_NAMESPACE
 
 /// Borrows your `ncclComm_t`, blocking or not. Its calls only enqueue, so a graph can hold them. A failure that NCCL
-/// finds later is returned by the next call.
+/// finds later is returned by the next call. Call no op inside a group of your own: NCCL would hold the collective back
+/// until `ncclGroupEnd`, and the kernels that read its result would run first.
 class nccl_communicator {
  public:
   FUSEDOPS_HIDDEN explicit nccl_communicator(ncclComm_t handle) : handle_(handle) {

@@ -16,9 +16,8 @@ struct moe_plan_options {
 /// Gives each token a row at each rank that hosts one of its experts. With exact counts it exchanges them, and waits
 /// for the stream. At a fixed capacity it does neither, and each rank takes this one's first tokens that fit.
 ///
-/// experts  [tokens, k] of int32 or int64. A choice of -1 goes nowhere. Nor does any other that is no expert, which
-/// also
-///          sets `fault::index_out_of_range`.
+/// experts  [tokens, k] of int32 or int64. A choice of -1 goes nowhere. Nor does any other that is no expert,
+///          which also sets `fault::index_out_of_range`.
 ///
 /// Fails, and changes nothing, on mismatched shapes, null or foreign pointers, any overlap with an output, short
 /// storage or workspace, or about 2^31 choices and more. After any other failure the plan is not made.
