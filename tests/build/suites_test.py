@@ -10,9 +10,9 @@ TESTS = ROOT / "tests"
 
 def link_doctest_here() -> None:
     """The assembled HIP compiler has system headers of its own, and must see no others but doctest."""
-    dependencies = run(CXX, "-x", "c++", "-M", "-include", "doctest/doctest.h", "/dev/null").split()
     link = Path("doctest")
-    link.unlink(missing_ok=True)
+    link.unlink(missing_ok=True)  # first, or the compiler would find the link of the last run
+    dependencies = run(CXX, "-x", "c++", "-M", "-include", "doctest/doctest.h", "/dev/null").split()
     link.symlink_to(next(Path(path).parent for path in dependencies if path.endswith("/doctest.h")))
 
 
