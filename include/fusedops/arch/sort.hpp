@@ -14,6 +14,20 @@
 FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
+/// How many of the sorted keys are below `key`, by one thread's binary search.
+FUSEDOPS_DEVICE int keys_below(const std::uint32_t* sorted_keys, int count, index_t key) {
+  int low = 0;
+  for (int high = count; low < high;) {
+    const int middle = low + (high - low) / 2;
+    if (sorted_keys[middle] < key) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
 /// A stable sort of pairs that lie in the workspace. A template, so that including this header compiles no kernel.
 template <class Word>
 class pair_sort {

@@ -71,19 +71,7 @@ struct assign_slots_kernel {
 
  private:
   FUSEDOPS_DEVICE int rank_at(int place) const { return static_cast<int>(sorted_keys[place]); }
-
-  FUSEDOPS_DEVICE int places_before(int rank) const {
-    int low = 0;
-    for (int high = places; low < high;) {
-      const int middle = low + (high - low) / 2;
-      if (rank_at(middle) < rank) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    return low;
-  }
+  FUSEDOPS_DEVICE int places_before(int rank) const { return keys_below(sorted_keys, places, rank); }
 
   FUSEDOPS_DEVICE int slot_at(int place) const {
     const int rank = rank_at(place);

@@ -52,16 +52,7 @@ struct find_starts_kernel {
   FUSEDOPS_DEVICE void operator()(index_t block) const {
     const index_t token = block * scatter_threads + device::thread_index();
     if (token > tokens) return;
-    int low = 0;
-    for (int high = count; low < high;) {
-      const int middle = low + (high - low) / 2;
-      if (sorted_keys[middle] < token) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    starts[token] = low;
+    starts[token] = keys_below(sorted_keys, count, token);
   }
 };
 
