@@ -143,8 +143,7 @@ struct saved_shard_terms_kernel {
     const index_t row = block * max_threads + device::thread_index();
     if (row >= labels.size) return;
     const auto label = static_cast<index_t>(labels.data[row]);
-    const float upstream = dloss.data[dloss.size == 1 ? 0 : row] * scale.load().get();
-    gradient_terms own = rule.whole.terms_for(label, upstream, logsumexp[row], logsumexp[row], 1);
+    gradient_terms own = saved_terms(rule.whole, row, label, logsumexp, dloss, scale);
     own.label = rule.column_of(label);
     terms[row] = {own};
     rule.whole.report_if_bad(label);

@@ -116,6 +116,14 @@ struct gradient_scale {
   FUSEDOPS_DEVICE ratio load() const { return {factor.get(), counted_rows == nullptr ? 1 : *counted_rows}; }
 };
 
+/// A row's gradient terms from what forward saved. `dloss` has one value, or one for each row.
+FUSEDOPS_DEVICE gradient_terms saved_terms(const cross_entropy_rule& rule, index_t row, index_t label,
+                                           const float* logsumexp, const vector_view<const float>& dloss,
+                                           const gradient_scale& scale) {
+  const float upstream = dloss.data[dloss.size == 1 ? 0 : row] * scale.load().get();
+  return rule.terms_for(label, upstream, logsumexp[row], logsumexp[row], 1);
+}
+
 template <class Input, class Label, class Output>
 struct cross_entropy_forward {
   static constexpr bool has_gradient = !std::is_same_v<Output, none_t>;
@@ -161,8 +169,7 @@ struct cross_entropy_gradient {
     const auto loaded = logits.load(at);
     const index_t row = at.count > 0 ? at.row : 0;
     const auto label = static_cast<index_t>(labels[row]);
-    const float upstream = dloss.data[dloss.size == 1 ? 0 : row] * scale.load().get();
-    const gradient_terms terms = rule.terms_for(label, upstream, logsumexp[row], logsumexp[row], 1);
+    const gradient_terms terms = saved_terms(rule, row, label, logsumexp, dloss, scale);
     dlogits.store(at, rule.gradient(terms, true, at.col, finish_load(logits, at, loaded)));
     if (at.col == 0) rule.report_if_bad(label);
   }
