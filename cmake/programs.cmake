@@ -42,6 +42,18 @@ if(MPI_CXX_FOUND)
   target_link_libraries(fusedops_mpi INTERFACE ${MPI_CXX_LIBRARIES})
 endif()
 
+# Optional too.
+if(FUSEDOPS_BACKEND STREQUAL "cuda")
+  find_package(CUDAToolkit REQUIRED)
+  find_path(NCCL_INCLUDE nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(NCCL_LIBRARY nccl HINTS "${CUDAToolkit_LIBRARY_DIR}" "${CUDAToolkit_LIBRARY_ROOT}/lib")
+  if(NCCL_INCLUDE AND NCCL_LIBRARY)
+    add_library(fusedops_nccl INTERFACE)
+    target_include_directories(fusedops_nccl SYSTEM INTERFACE "${NCCL_INCLUDE}")
+    target_link_libraries(fusedops_nccl INTERFACE "${NCCL_LIBRARY}")
+  endif()
+endif()
+
 add_library(fusedops_warnings INTERFACE)
 target_compile_options(fusedops_warnings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX,HIP>:-Wall;-Wextra;-Werror>"

@@ -98,7 +98,6 @@ endif()
 
 add_custom_target(suite_programs)
 if(FUSEDOPS_BACKEND STREQUAL "cuda")
-  find_package(CUDAToolkit REQUIRED)
   add_custom_target(fast_math_programs)
   set(COMPUTE_SANITIZER "$ENV{COMPUTE_SANITIZER}")
   if(NOT COMPUTE_SANITIZER)

@@ -1,13 +1,10 @@
 # The suites that need a transport. Every *_ranks_test.cpp runs under mpirun, and on a GPU its ranks share that.
 
 if(FUSEDOPS_BACKEND STREQUAL "cuda")
-  find_path(NCCL_INCLUDE nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-  find_library(NCCL_LIBRARY nccl HINTS "${CUDAToolkit_LIBRARY_DIR}" "${CUDAToolkit_LIBRARY_ROOT}/lib")
   add_labelled_test(suites dist/nccl_gpu 300 dist_nccl_gpu_test)
-  if(NCCL_INCLUDE AND NCCL_LIBRARY)
+  if(TARGET fusedops_nccl)
     add_suite_program(dist_nccl_gpu_test nccl_gpu_test.cpp test_main)
-    target_include_directories(dist_nccl_gpu_test SYSTEM PRIVATE "${NCCL_INCLUDE}")
-    target_link_libraries(dist_nccl_gpu_test PRIVATE "${NCCL_LIBRARY}")
+    target_link_libraries(dist_nccl_gpu_test PRIVATE fusedops_nccl)
     add_dependencies(suite_programs dist_nccl_gpu_test)
   else()
     set_tests_properties(suites/dist/nccl_gpu PROPERTIES DISABLED ON)
