@@ -118,6 +118,17 @@ need_linters() {
   fusedops_linters=$fusedops_cache/linters/bin
 }
 
+# Sets fusedops_frameworks to a Python that has PyTorch and JAX. Without a GPU, their builds for the CPU will do.
+need_frameworks() {
+  local wanted='import importlib.util as u; assert all(map(u.find_spec, ["torch", "jax", "pytest", "transformers"]))'
+  fusedops_frameworks=python3
+  python3 -c "$wanted" 2>/dev/null && return
+  ! has_gpu || fail "install torch, jax[cuda13], transformers and pytest into python3" || return
+  install_once frameworks create_frameworks 2.13 jax==0.11.2 transformers==5.17.0 pytest || return
+  # shellcheck disable=SC2034
+  fusedops_frameworks=$fusedops_cache/frameworks/bin/python
+}
+
 # configure <source dir> <build dir> [cmake arguments...]: prints CMake's output only if it fails.
 configure() {
   local source=$1 directory=$2 log

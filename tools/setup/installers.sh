@@ -68,6 +68,12 @@ conda_create() {
   quietly "$micromamba" create --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
 }
 
+# create_frameworks <prefix> <PyTorch's version> <pip's packages...>: pip's PyTorch brings gigabytes of CUDA libraries.
+create_frameworks() {
+  conda_create "$1" python=3.12 pip "pytorch=$2=cpu_generic*" &&
+    quietly "$1/bin/python" -m pip install --retries 1 --timeout 20 "${@:3}"
+}
+
 # Neither Debian nor PyPI has micromamba, but PyPI has the conda project's own installer library, which can fetch it.
 fetch_micromamba() {
   local prefix=$1

@@ -1,0 +1,1 @@
+"""Fused training kernels for JAX, each compiled on first use."""

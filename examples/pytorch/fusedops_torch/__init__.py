@@ -1,0 +1,1 @@
+"""Fused training kernels for PyTorch, each compiled on first use."""
