@@ -2,5 +2,8 @@
 
 from ._loader.precompile import Catalogue
 from ._loader.recipes import RECIPES
+from ._support import bridge_unit, rules_unit
 
-CATALOGUE = Catalogue(RECIPES, index_dtype="int32")
+CATALOGUE = Catalogue(
+    RECIPES, index_dtype="int32", support=lambda: (bridge_unit(), rules_unit()), support_needs=["jaxlib"]
+)
