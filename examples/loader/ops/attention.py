@@ -24,8 +24,9 @@ def form_of(
     bias_kind = check.type_of("bias", bias, rank=4) if bias else "void"
     check.has("alibi_slopes", alibi_slopes, FLOAT32, q.shape[2:3])
     check.has("sinks", sinks, FLOAT32, q.shape[2:3])
-    for each in sequences:
-        check.has("a tensor of starts or lengths", each, INT32)
+    for side, tokens, (starts, lengths) in (("query", q, sequences[:2]), ("key", k, sequences[2:])):
+        check.starts(f"{side}_starts", starts)
+        check.has(f"{side}_lengths", lengths, INT32, (starts.shape[0] - 1,) if starts else tokens.shape[:1])
     check.require(key is None or key in KEYS, "the key must be 2 int64 or 4 uint32")
     check.require(key or not dropout, "dropout needs a key")
     fitting = [(a, b) for a, b in SIZES if q.shape[3] <= a and v.shape[3] <= b]

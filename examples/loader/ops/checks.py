@@ -58,5 +58,11 @@ class Checks:
         if shape is not None and tensor.shape != shape:
             self.require(False, f"{name} has the shape {tensor.shape}, it must have {shape}")
 
+    def starts(self, name: str, tensor: Spec | None) -> None:
+        """Those of packed sequences. fusedops would take an empty vector as left out."""
+        if tensor is not None:
+            self.type_of(name, tensor, INT32, rank=1)
+            self.require(tensor.shape[0] > 0, f"{name} is empty, it must have one entry more than there are sequences")
+
     def like(self, name: str, tensor: Spec | None, model: Spec) -> None:
         self.has(name, tensor, [model.dtype], model.shape)

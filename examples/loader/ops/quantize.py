@@ -38,7 +38,7 @@ def dequantize(
     check = Checks("dequantize")
     kind = check.choice("dtype", dtype, FLOATS)
     check.require(codes.shape, "codes has 0 axes, it must have at least 1")
-    cols = 2 * codes.shape[-1] - odd if codes.dtype == "uint8" else codes.shape[-1]
+    cols = 2 * codes.shape[-1] - int(odd) if codes.dtype == "uint8" else codes.shape[-1]
     y = Spec((*codes.shape[:-1], cols), dtype)
     form = format_of(check, y.shape, scaling, element)
     check.like("codes", codes, form.codes)

@@ -1,7 +1,7 @@
 """Rotary position embedding."""
 
 from ..calls import Call, Dense, Heads, Rows, exported, op
-from .checks import INDICES, INT32, Checks
+from .checks import INDICES, Checks
 
 
 @op
@@ -24,7 +24,7 @@ def rope(
     table_kind = check.type_of("cos", cos, rank=2)
     check.like("sin", sin, cos)
     check.has("positions", positions, INDICES)
-    check.has("starts", starts, INT32)
+    check.starts("starts", starts)
     unit = exported("rope", f"rope<{kind}, {table_kind}>", "rope", q.dtype, f"{cos.dtype}_table")
     position_bytes = 8 if positions and positions.dtype == "int64" else 4
     return Call(unit, (q, k), (interleaved, backward, k is not None, position_bytes))
