@@ -26,7 +26,7 @@ def linear_backward(ctx: Context, dloss: Tensor) -> Tensors:
 
 def linear_keep(inputs: Tensors, outputs: Tensors) -> Tensors:
     x: Tensor = inputs[0]
-    return *outputs[1:], x.new_empty(0)
+    return *outputs[1:], x.new_empty(0)  # for its dtype, without keeping x alive
 
 
 cross_entropy_op = define("cross_entropy", 2, Gradient(lambda inputs, outputs: (*inputs, outputs[1]), backward))

@@ -65,20 +65,20 @@ def results_of(
 
 
 def node_of(op: Op, gradient: Gradient | None, quantizes: bool) -> Any:
-    """The autograd function. Its last argument computes the outputs from the others."""
-    count = len(op.forms)
+    """The autograd function. It takes the inputs, and then one pair: what computes the outputs, and the options."""
 
     def forward(ctx: Context, *arguments: Any) -> Any:
-        results = arguments[-1](*arguments[:-1])
+        inputs, (compute, options) = arguments[:-1], arguments[-1]
+        results = compute(*inputs, *options)
         if gradient:
             outputs = results if isinstance(results, tuple) else (results,)
-            ctx.options = arguments[count:-1]
+            ctx.options = options
             has_stand_in = quantizes and outputs[-1] is not None
             ctx.differentiable = (len(outputs) - 1, *gradient.outputs[1:]) if has_stand_in else gradient.outputs
             constants = [each for i, each in enumerate(outputs) if each is not None and i not in ctx.differentiable]
             ctx.mark_non_differentiable(*constants)
             ctx.set_materialize_grads(False)
-            ctx.save_for_backward(*gradient.keep(arguments[:count], outputs))
+            ctx.save_for_backward(*gradient.keep(inputs, outputs))
         return results
 
     def backward(ctx: Context, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -103,6 +103,7 @@ def define(
     It gets one more output: the stand-in of `Quantized`, whose gradient `gradient` receives as the first output's.
     """
     op = OPS[name]
+    count = len(op.forms)
     LIBRARY.define(schema_of(op, outputs + bool(plain_shape)), tags=(torch.Tag.pt2_compliant_tag,))
     operator = getattr(getattr(torch.ops, NAMESPACE), name).default
     kernel = results_of(run, op, plain_shape)
@@ -113,12 +114,13 @@ def define(
             return operator.redispatch(keys, *arguments)
 
     def with_autograd(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
+        inputs = arguments[:count]
         keys = keys & torch._C._after_autograd_keyset
         # With no mode or subclass in between, the dispatcher would only come back here with the same arguments.
         compute = kernel if keys.highestPriorityTypeId() in BACK_ENDS else partial(redispatch, keys)
         # The node also refuses tangents of forward mode, which would otherwise be dropped in silence.
-        if (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)) or forward_ad._current_level >= 0:
-            return node.apply(*arguments, compute)
+        if (torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)) or forward_ad._current_level >= 0:
+            return node.apply(*inputs, (compute, arguments[count:]))
         return compute(*arguments)
 
     for back_end in BACK_ENDS:
