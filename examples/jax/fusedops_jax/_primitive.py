@@ -1,6 +1,7 @@
 """The one JAX primitive, which stands for any call. Nothing is compiled before a program is lowered."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,11 +14,12 @@ from jax.interpreters import ad, batching, mlir, xla
 
 from . import _bridge
 from ._batching import Batch
+from ._explicit import automatic, explicit_mesh, for_examples, result_specs
 from ._kernel import Arguments, Form, Kernel, Outputs, present
 from ._loader.calls import OPS, dense_layout
-from ._meshes import on_explicit_axes, through_shardy
+from ._shardy import through_shardy
 from ._splitting import rule_for
-from ._types import explicit_mesh, varying_alike
+from ._types import varying_alike
 
 _call = Primitive("fusedops")
 _call.multiple_results = True
@@ -29,21 +31,16 @@ def run(kernel: Kernel, arguments: Arguments, **more: Any) -> Outputs:
     form = Form.of(kernel, arguments)
     operands = varying_alike([arguments[name] for name in form.given])
     outputs = form.describe(operands).outputs
-    results = iter(_run_explicitly(form, *operands) if explicit_mesh(operands) else _call.bind(*operands, form=form))
+    results = iter(_call.bind(*operands, form=form))
     return [None if output is None else next(results) for output in outputs]
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _run_explicitly(form: Form, *operands: jax.Array) -> list[jax.Array]:
-    return on_explicit_axes(functools.partial(run, form.kernel), form, *operands)
 
 
 def _result_types(*operands: Any, form: Form) -> list[Any]:
     model = next((each for each in operands if not each.sharding.mesh.empty), operands[0])
-    whole = model.sharding.update(spec=jax.sharding.PartitionSpec())
     outputs = present(form.describe(operands).outputs)
     return [
-        model.update(shape=shape, dtype=jnp.dtype(dtype), weak_type=False, sharding=whole) for shape, dtype in outputs
+        model.update(shape=shape, dtype=jnp.dtype(dtype), weak_type=False, sharding=model.sharding.update(spec=spec))
+        for (shape, dtype), spec in zip(outputs, result_specs(form, operands), strict=True)
     ]
 
 
@@ -54,6 +51,9 @@ def _is_for_shardy(axes: Any) -> bool:
 
 
 def _lower(platform: str, ctx: Any, *operands: Any, form: Form) -> Any:
+    if mesh := explicit_mesh(ctx.avals_in):
+        specs = [each.sharding.spec for each in ctx.avals_out]
+        return mlir.lower_fun(automatic(functools.partial(_call.bind, form=form), mesh, specs))(ctx, *operands)
     call = form.describe(ctx.avals_in)
     if _is_for_shardy(ctx.module_context.axis_context) and (rule := rule_for(form, ctx.avals_in)):
         # The shards are lowered only while XLA compiles, which a persistent cache may skip. So their library is loaded
@@ -72,10 +72,15 @@ def _lower(platform: str, ctx: Any, *operands: Any, form: Form) -> Any:
 
 def _batch(operands: Sequence[jax.Array], axes: Sequence[int | None], *, form: Form) -> tuple[list[Any], list[int]]:
     moved = [each if axis is None else jnp.moveaxis(each, axis, 0) for each, axis in zip(operands, axes, strict=True)]
-    arguments = form.arguments(moved)
-    batched = frozenset(name for name, axis in zip(form.given, axes, strict=True) if axis is not None)
-    batch = Batch(functools.partial(run, form.kernel), arguments, batched, len(arguments[min(batched)]))
-    results = present((form.kernel.vmap or Batch.looped)(batch))
+    is_batched = [axis is not None for axis in axes]
+    batched = frozenset(itertools.compress(form.given, is_batched))
+
+    def all_examples(*arrays: jax.Array) -> list[jax.Array]:
+        arguments = form.arguments(arrays)
+        batch = Batch(functools.partial(run, form.kernel), arguments, batched, len(arguments[min(batched)]))
+        return present((form.kernel.vmap or Batch.looped)(batch))
+
+    results = for_examples(all_examples, form, moved, is_batched)
     return results, [0] * len(results)
 
 

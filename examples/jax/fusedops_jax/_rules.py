@@ -87,8 +87,9 @@ def broadcast(dimensions: Sequence[str], shape: Shape) -> str:
 def _ask(*steps: Step) -> list[Any]:
     signature = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int)
     answer = signature(("fusedops_rule", units.load(rules_unit(), targets.PLAIN)))
-    words = (tuple((word if isinstance(word, str) else f"{word:d}").encode() for word in step) for step in steps)
-    problem, *parts = json.loads(answer((ctypes.c_char_p * STEP_WORDS * len(steps))(*words), len(steps)))
+    packed = ctypes.c_char_p * STEP_WORDS
+    words = (packed(*((word if isinstance(word, str) else f"{word:d}").encode() for word in step)) for step in steps)
+    problem, *parts = json.loads(answer((packed * len(steps))(*words), len(steps)))
     if problem:
         raise RuntimeError(f"fusedops: the sharding rule {steps} is wrong: {problem}")
     return parts

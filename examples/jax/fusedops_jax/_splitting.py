@@ -29,6 +29,10 @@ def _largest(amax: jax.Array, axes: tuple[str, ...]) -> jax.Array:
     return jax.lax.bitcast_convert_type(jax.lax.pmax(bits, axes), jnp.float32)
 
 
+def _axes_of(tensor: Tensor) -> str:
+    return "".join(each.axis + each.inner for each in tensor.dimensions)
+
+
 class Splitting:
     """Lists of operands and results are in the call's order."""
 
@@ -49,9 +53,12 @@ class Splitting:
     def _take(self, name: str, mesh_axes: Sequence[str]) -> Sequence[str]:
         """Splits the axis by as many of the first ones as leave each device whole blocks. Returns the others."""
         axis = self.rule.axes[name]
+        # Axes that no tensor has together, such as the heads of RoPE's q and those of its k, may share one.
+        tensors = (_axes_of(tensor) for tensor in (*self.rule.inputs, *self.rule.outputs))
+        taken = self.mesh_axes("".join(names for names in tensors if name in names))
         for place, each in enumerate(mesh_axes):
             is_even = axis.extent % (self.count(name) * self.mesh_shape[each] * axis.block) == 0
-            if axis.splits == Split.NEVER or not is_even or each in self.mesh_axes("".join(self.splitters)):
+            if axis.splits == Split.NEVER or not is_even or each in taken:
                 return mesh_axes[place:]
             self.splitters[name].append(each)
         return ()

@@ -1,18 +1,12 @@
 """Arrays by their types, which also say how they are sharded explicitly, and in a shard_map where they vary."""
 
 import math
-from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 Tree = TypeVar("Tree")
-
-
-def explicit_mesh(arrays: Iterable[Any]) -> Any:
-    """The mesh that these are on, if it has explicit axes. Otherwise None."""
-    return next((mesh for each in arrays if (mesh := jax.typeof(each).sharding.mesh).explicit_axes), None)
 
 
 def _varying(array: jax.Array, axes: frozenset[str]) -> jax.Array:

@@ -1,4 +1,4 @@
-"""Runs a call on a mesh: through Shardy on automatic axes, and by the operands' types on explicit ones."""
+"""Lets Shardy partition a call."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,12 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental.custom_partitioning import custom_partitioning
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh, NamedSharding
 
 from ._kernel import Form, Run, present
 from ._rules import Rule
-from ._splitting import Placement, Splitting, rule_for
-from ._types import explicit_mesh
+from ._splitting import Placement, Splitting
 
 
 def _prime_factors(number: int) -> Iterator[int]:
@@ -58,7 +57,9 @@ def through_shardy(run: Run, form: Form, rule: Rule, *operands: jax.Array) -> li
         splitting = Splitting(rule, mesh.shape, offered)
 
         def shard(*parts: jax.Array) -> tuple[jax.Array, ...]:
-            return for_rule(splitting.run_shard(run, form, for_call(parts, rule.inputs)), rule.outputs)
+            # The caller's mesh is still set. If it is explicit, it would add shardings that XLA no longer removes.
+            with jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
+                return for_rule(splitting.run_shard(run, form, for_call(parts, rule.inputs)), rule.outputs)
 
         def shardings(tensors: Sequence[Any]) -> tuple[NamedSharding, ...]:
             return for_rule([NamedSharding(mesh, spec) for spec in splitting.specs(tensors)], tensors)
@@ -67,26 +68,3 @@ def through_shardy(run: Run, form: Form, rule: Rule, *operands: jax.Array) -> li
 
     whole.def_partition(partition, decode_shardings=False, **rule.shardy)
     return for_call(whole(*for_rule(operands, rule.inputs)), rule.outputs)
-
-
-def _placement_in_type(array: jax.Array) -> Placement:
-    spec = jax.typeof(array).sharding.spec
-    return [each if isinstance(each, tuple) else () if each is None else (each,) for each in spec]
-
-
-def on_explicit_axes(run: Run, form: Form, *operands: jax.Array) -> list[jax.Array]:
-    mesh = explicit_mesh(operands)
-    rule = rule_for(form, operands)
-    splitting = rule and Splitting(rule, mesh.shape, [_placement_in_type(each) for each in operands])
-
-    def shard(*parts: jax.Array) -> list[jax.Array]:
-        return splitting.run_shard(run, form, parts) if splitting else present(run(form.arguments(parts)))
-
-    in_specs = splitting.specs(splitting.rule.inputs) if splitting else [PartitionSpec()] * len(operands)
-    out_specs = splitting.specs(splitting.rule.outputs) if splitting else PartitionSpec()
-    placed = jax.sharding.reshard(list(operands), [NamedSharding(mesh, spec) for spec in in_specs])
-    axes = set(mesh.explicit_axes)
-    mapped = jax.shard_map(
-        shard, mesh=mesh, in_specs=tuple(in_specs), out_specs=out_specs, axis_names=axes, check_vma=False
-    )
-    return mapped(*placed)
