@@ -1,5 +1,6 @@
 """Fused training kernels for PyTorch, each compiled on first use."""
 
+from . import optim
 from ._activation import activate, gated, swiglu
 from ._attention import attention
 from ._fp8_linear import fp8_linear
@@ -27,6 +28,7 @@ __all__ = [
     "moe",
     "moe_experts",
     "moe_router",
+    "optim",
     "quantize",
     "rms_norm",
     "rope",
