@@ -31,7 +31,9 @@ def differentiable(forward: Forward, backward: Backward, tensors: Arguments, opt
     static = dict.fromkeys(tensors) | options
 
     def run_forward(inputs: Arguments) -> tuple[Any, Any]:
-        wanted = {name: jax.typeof(each.value) for name, each in inputs.items() if each.perturbed}
+        # Integers count as perturbed if they come from an op that is differentiated, as a router's experts do.
+        types = {name: jax.typeof(each.value) for name, each in inputs.items() if each.perturbed}
+        wanted = {name: kind for name, kind in types.items() if jnp.issubdtype(kind.dtype, jnp.floating)}
         result, saved = forward(static | {name: each.value for name, each in inputs.items()}, wanted)
         return result, (saved, _Types(tuple(wanted.items())))
 

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.interpreters import mlir
 
-from ._loader import targets, units
+from ._loader import cache, targets, units
 from ._loader.calls import Call, Launch, Layout
 from ._support import bridge_unit
 
@@ -58,7 +58,9 @@ def device_of(ctx: Any, platform: str) -> Any:
 
 @functools.cache
 def _bridge_for(platform: str) -> ctypes.CDLL:
-    bridge = units.load(bridge_unit(), targets.PLAIN)
+    # One that came with the package has another key if pip built it with another jaxlib, but XLA's interface is stable.
+    packaged = [entry.path for entry in cache.entries(units.PREBUILT) if entry.label == bridge_unit().label]
+    bridge = ctypes.CDLL(str(packaged[0])) if packaged else units.load(bridge_unit(), targets.PLAIN)
     xla_name, handler = PLATFORMS[platform]
     jax.ffi.register_ffi_target(HANDLER, jax.ffi.pycapsule(bridge[handler]), platform=xla_name)
     return bridge

@@ -10,7 +10,7 @@ from ._autodiff import Wanted, as_array, differentiable, picked, unless_zero
 from ._kernel import Arguments, Kernel
 from ._loader.ops.checks import Checks
 from ._primitive import run
-from ._types import as_matrix
+from ._types import as_matrix, gathered
 
 ROUTER = Kernel("moe_router")
 ROUTER_BACKWARD = Kernel("moe_router_backward")
@@ -97,7 +97,8 @@ def moe_experts(
     fits = x.ndim == experts.ndim > 0 and x.shape[:-1] == experts.shape[:-1] and weights.shape == experts.shape
     shapes = f"x, experts and weights have the shapes {x.shape}, {experts.shape} and {weights.shape}"
     Checks("moe_experts").require(fits, f"{shapes}, they must have [..., width], [..., top_k] and [..., top_k]")
-    rows, choices, group_sizes = run(SORT, {"experts": as_matrix(jnp.asarray(experts)), "expert_count": len(up_weight)})
+    sorting = ({"experts": as_matrix(experts)}, {"expert_count": len(up_weight)})
+    rows, choices, group_sizes = differentiable(lambda a, _: (run(SORT, a), {}), lambda *_: {}, *sorting)
     row_map = {"rows": rows, "choices": choices}
     permuted = differentiable(_permute, _permute_backward, {"x": as_matrix(x)} | row_map, {})
     permuted = grouped_linear(swiglu(grouped_linear(permuted, up_weight, group_sizes)), down_weight, group_sizes)
@@ -116,6 +117,6 @@ def moe(
     """The whole layer, and its auxiliary loss. `router_weight` is [experts, width]; the options are `moe_router`'s."""
     counts = f"router_weight has {len(router_weight)} experts, up_weight has {len(up_weight)}"
     Checks("moe").require(len(router_weight) == len(up_weight), counts)
-    logits = jnp.matmul(x, router_weight.T, preferred_element_type=jnp.float32)
+    logits = jnp.matmul(x, gathered(router_weight, 2).T, preferred_element_type=jnp.float32)
     experts, weights, aux_loss = moe_router(logits, top_k, **router_options)
     return moe_experts(x, experts, weights, up_weight, down_weight), aux_loss

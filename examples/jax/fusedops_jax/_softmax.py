@@ -13,6 +13,7 @@ from ._loader.ops.checks import Checks
 from ._primitive import run
 from ._rules import Recipe, Step, broadcast, leading
 from ._scores import Window, over_scores, window_options, window_words, with_moved_window
+from ._types import merged
 
 
 def _rule(a: Arguments) -> Recipe:
@@ -50,7 +51,7 @@ def _backward(a: Arguments, dy: Any, wanted: Wanted) -> Arguments:
 
 
 def _with_four_axes(tensor: jax.Array) -> jax.Array:
-    return tensor.reshape(math.prod(tensor.shape[:-3]), *(1, 1, *tensor.shape)[-3:])
+    return merged(tensor, tensor.ndim - 3) if tensor.ndim > 4 else jnp.expand_dims(tensor, range(4 - tensor.ndim))
 
 
 def _softmax(op: str, x: jax.Array, mask: jax.Array | None, scale: float, window: Arguments) -> jax.Array:

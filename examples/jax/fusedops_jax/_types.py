@@ -31,5 +31,21 @@ def zeros(shape: tuple[int, ...], dtype: Any, model: Any) -> jax.Array:
     return placed_like(jnp.zeros(shape, dtype), model)
 
 
+def gathered(array: jax.Array, count: int) -> jax.Array:
+    """With its first `count` axes whole, if explicit axes of a mesh split them."""
+    sharding = jax.typeof(array).sharding
+    spec = tuple(sharding.spec)
+    return (
+        jax.sharding.reshard(array, sharding.update(spec=(None,) * count + spec[count:]))
+        if any(spec[:count])
+        else array
+    )
+
+
+def merged(array: jax.Array, count: int) -> jax.Array:
+    """Makes one axis of the first `count`. A type could not say how that is sharded."""
+    return array if count == 1 else gathered(array, count).reshape(math.prod(array.shape[:count]), *array.shape[count:])
+
+
 def as_matrix(array: jax.Array) -> jax.Array:
-    return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
+    return merged(array, array.ndim - 1)

@@ -1,6 +1,6 @@
-import fusedops_jax as fo
 from typing import Any
 
+import fusedops_jax as fo
 import jax
 import numpy as np
 import pytest

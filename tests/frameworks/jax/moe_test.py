@@ -76,7 +76,8 @@ def test_experts_of_which_some_are_none(tokens):
     )
 
 
-def test_the_layer():
+@pytest.mark.parametrize("tokens", [(2, 5), (3,)])
+def test_the_layer(tokens):
     def reference(x, router, up, down):
         weights, aux_loss = route(x @ router.T, 2, 0.5)
         return all_experts(x, weights, up, down), aux_loss
@@ -84,6 +85,6 @@ def test_the_layer():
     assert_matches(
         lambda x, router, up, down: fo.moe(x, router, up, down, 2, aux_loss_coeff=0.5),
         reference,
-        *(normal(BF16, 2, 5, WIDTH), normal(BF16, EXPERTS, WIDTH, scale=0.25), *expert_weights()),
+        *(normal(BF16, *tokens, WIDTH), normal(BF16, EXPERTS, WIDTH, scale=0.25), *expert_weights()),
         roundings=ROUNDINGS,
     )

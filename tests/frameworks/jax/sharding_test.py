@@ -203,7 +203,9 @@ def test_ops_without_a_rule_gather():
         return fo.fp8_linear(x, weight), fo.moe_experts(x, np.arange(4)[:, None], np.ones((4, 1), F32), *experts)
 
     inputs = [normal(BF16, 4, WIDTH), normal(F32, EXPERTS, WIDTH), *expert_weights()]
-    assert_partitions(layers, inputs, ([P("x", "y"), P("y"), P(ALL), P(ALL)], None))
+    specs = [P("x", "y"), P("y"), P(ALL), P(ALL)]
+    assert_partitions(layers, inputs, (specs, None))
+    assert_close(sharded(layers, inputs, specs, mesh_of(AxisType.Explicit))[0], jit(layers)(*inputs))
 
 
 def test_under_vmap_and_scan():
@@ -229,9 +231,9 @@ def test_explicit_axes_follow_the_same_rules():
         heads = fo.dequantize(q).reshape(2, 4, 1, 16)
         logits = fo.attention(fo.rope(heads, None, COS, SIN), heads, heads, causal=True)[:, :, 0]
         assert jax.typeof(logits).sharding == jax.typeof(x).sharding
-        return fo.cross_entropy(logits, labels) + fo.fp8_linear(x[:, :, :8].sum(1), weight).astype(F32).mean()
+        return fo.cross_entropy(logits, labels) + fo.fp8_linear(q, weight).astype(F32).mean()
 
-    inputs = [normal(BF16, 2, 4, 16), normal(F32, 16), normal(F32, 4, 8), indices(16, 2, 4)]
+    inputs = [normal(BF16, 2, 4, 16), normal(F32, 16), normal(F32, 4, 16), indices(16, 2, 4)]
     both_passes = jax.value_and_grad(loss, (0, 1, 2))
     actual, _ = sharded(both_passes, inputs, [P("x", "y"), P(), P(), P("x", "y")], mesh_of(AxisType.Explicit))
     assert_close(jax.tree.leaves(actual), jax.tree.leaves(jit(both_passes)(*inputs)), ROUNDINGS_OF_A_SUM, BF16)

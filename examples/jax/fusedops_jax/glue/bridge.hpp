@@ -51,7 +51,11 @@ inline XLA_FFI_Error* failure(const XLA_FFI_CallFrame& frame, const std::string&
 inline bool answers_query(const XLA_FFI_CallFrame& frame) {
   if (frame.extension_start == nullptr || frame.extension_start->type != XLA_FFI_Extension_Metadata) return false;
   XLA_FFI_Metadata& metadata = *reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame.extension_start)->metadata;
-  metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR};
+  // A precompiled bridge may meet an XLA that is older than its header, and it uses nothing that is new.
+  int minor = XLA_FFI_API_MINOR;
+  if (frame.api != nullptr && frame.api->api_version.minor_version < minor)
+    minor = frame.api->api_version.minor_version;
+  metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, minor};
   // A call only enqueues work on its stream, so a graph can capture it.
   metadata.traits = XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE;
   metadata.state_type_id = XLA_FFI_UNKNOWN_TYPE_ID;
