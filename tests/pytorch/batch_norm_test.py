@@ -10,7 +10,7 @@ from torch.nn import functional
 SHAPES = [(8, 16, 7, 7), (3, 3, 33, 31), (4, 5, 32, 32), (33, 70, 1, 1)]
 GPU_SHAPES = [(64, 256, 56, 56), (128, 2048, 7, 7), (33, 3, 299, 299), (64, 96, 14, 14)]
 MOMENTUM = 0.25
-#: With more elements in a channel, a dy that is not centred is a case for `cancels_as_well_as_pytorch`.
+#: A sum of more terms may cancel by more than float's accuracy leaves room for. `long_sums_that_cancel` has that case.
 LONG_CHANNEL = 1 << 20
 
 
@@ -22,9 +22,8 @@ def assert_close(name: str, got: Tensor, want: Tensor) -> None:
     )
 
 
-def draw(shape: tuple[int, ...], memory_format: torch.memory_format, centred: bool = False) -> Tensor:
-    values, means = torch.randn(shape) * 2, torch.randn(shape[1], 1, 1)
-    return (values if centred else values + means).contiguous(memory_format=memory_format)
+def draw(shape: tuple[int, ...], memory_format: torch.memory_format) -> Tensor:
+    return (torch.randn(shape) * 2 + torch.randn(shape[1], 1, 1)).contiguous(memory_format=memory_format)
 
 
 def compare(library: Library, shape: tuple[int, ...], channels_last: bool, fusion: str) -> None:
@@ -39,7 +38,9 @@ def compare(library: Library, shape: tuple[int, ...], channels_last: bool, fusio
 
     for training in (True, True, False):
         x, residual = (draw(shape, memory_format).requires_grad_() for _ in range(2))
-        dy = draw(shape, memory_format, centred=batch * height * width > LONG_CHANNEL)
+        dy = draw(shape, memory_format)
+        if batch * height * width > LONG_CHANNEL:
+            dy += x.detach()
         want = functional.batch_norm(
             x.double(), their_mean, their_var, weight.double(), bias.double(), training, MOMENTUM
         )
@@ -74,8 +75,11 @@ def dweight_of(x: Tensor, dy: Tensor) -> Tensor:
     return torch.autograd.grad(y, weight, dy)[0]
 
 
-def cancels_as_well_as_pytorch(library: Library) -> None:
-    """dweight takes the rounding of the float mean times the sum of dy, which outgrows it in a long channel."""
+def long_sums_that_cancel(library: Library) -> None:
+    """dweight takes the rounding of the float mean times the sum of dy, which outgrows it in a long channel.
+
+    The dbias of a centred dy can be anywhere near zero, so its error is held against the size of its terms.
+    """
     shape = (33, 64, 299, 299) if library.workspace.is_cuda else (4, 32, 64, 64)
     for memory_format in (torch.contiguous_format, torch.channels_last):
         x, dy = draw(shape, memory_format), draw(shape, memory_format)
@@ -89,6 +93,12 @@ def cancels_as_well_as_pytorch(library: Library) -> None:
         print(f"{memory_format}: the error of dweight is {ours:.2g}, PyTorch's in float {theirs:.2g}")
         assert ours <= 2 * theirs
 
+        dy -= dy.mean((0, 2, 3), keepdim=True)
+        library.call("batch_norm_backward", *flags, dy, x, y, weight, bias, saved, dx, None, dweight, dbias)
+        errors = (dbias - dy.double().sum((0, 2, 3))).abs() / dy.double().square().sum((0, 2, 3)).sqrt()
+        print(f"{memory_format}: the error of dbias is {float(errors.max()):.2g} of the norm of dy")
+        assert errors.max() <= 16 * torch.finfo(torch.float32).eps
+
 
 if __name__ == "__main__":
-    run(forward_and_backward, cancels_as_well_as_pytorch)
+    run(forward_and_backward, long_sums_that_cancel)
