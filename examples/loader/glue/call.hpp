@@ -25,6 +25,16 @@ using context = fo::basic_context<fo::arch::GLUE_ARCH>;
 using context = fo::context;
 #endif
 
+inline context context_on(void* stream) { return context{static_cast<fo::stream_t>(stream)}; }
+
+/// Null, or a message that lasts until the thread's next call.
+inline const char* message_of(const fo::status& result) {
+  if (result.ok()) return nullptr;
+  thread_local fo::status last;
+  last = result;
+  return last.message();
+}
+
 /// One that is left out is all zeros, and so gives the views that fusedops takes as left out.
 template <class T>
 struct tensor {

@@ -7,13 +7,6 @@
 
 namespace glue {
 
-inline const char* message_of(const fo::status& result) {
-  if (result.ok()) return nullptr;
-  thread_local fo::status last;
-  last = result;
-  return last.message();
-}
-
 /// Without `addresses`, all tensors get null.
 inline fo::status make_pass(const void* plan, void* const* addresses, void* stream, std::size_t* workspace_bytes) {
   plan_header header{};
@@ -31,7 +24,7 @@ inline fo::status make_pass(const void* plan, void* const* addresses, void* stre
     if (address != 0) address = addresses == nullptr ? 0 : reinterpret_cast<std::uintptr_t>(*addresses++);
     std::memcpy(place, &address, sizeof(address));
   }
-  pass how{context{static_cast<fo::stream_t>(stream)}, workspace_bytes};
+  pass how{context_on(stream), workspace_bytes};
   if (header.workspace_bytes != 0) how.ctx.set_workspace(*addresses, static_cast<std::size_t>(header.workspace_bytes));
   return arguments(how);
 }

@@ -26,7 +26,7 @@ BAD_CALLS = {
     "quantize: tensor scaling takes no multiplier": lambda: fo.quantize(X, "tensor", multiplier=2.0),
     "activate: function is 'tanh'": lambda: fo.activate(X, "tanh"),
     "softmax: mask has the shape (3, 8), which does not broadcast": lambda: fo.softmax(X, mask=np.ones((3, 8), bool)),
-    "softmax: window is 4, it must be (left, right)": lambda: fo.softmax(X, window=4),  # type: ignore[arg-type]
+    "softmax: window is 4, it must be (left, right)": lambda: fo.softmax(X, window=4),
     "attention: window is (-1, 0)": lambda: fo.attention(HEADS, HEADS, HEADS, window=(-1, 0)),
     "attention: q has 2 axes, it must have 4": lambda: fo.attention(X, HEADS, HEADS),
     "attention: dropout needs a key": lambda: fo.attention(HEADS, HEADS, HEADS, dropout=0.1),

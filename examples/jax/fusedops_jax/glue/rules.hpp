@@ -22,7 +22,7 @@ struct step {
 
   [[nodiscard]] bool is(std::string_view name) const { return name == words[0]; }
   [[nodiscard]] const char* text(int i) const { return words[i + 1]; }
-  [[nodiscard]] fo::index_t number(int i) const { return std::atoll(text(i)); }
+  [[nodiscard]] fo::index_t number(int i) const { return std::strtoll(text(i), nullptr, 10); }
   [[nodiscard]] bool flag(int i) const { return number(i) != 0; }
   [[nodiscard]] fo::key_window window(int i) const {
     return {number(i), number(i + 1), flag(i + 2) ? fo::diagonal::bottom_right : fo::diagonal::top_left};

@@ -12,15 +12,6 @@ namespace glue {
 
 static_assert(std::is_trivially_destructible_v<optimizer>, "its owner only frees the bytes");
 
-/// Null, or a message that lasts until the thread's next call.
-inline const char* problem_in(const fo::status& result) {
-  thread_local fo::status last;
-  last = result;
-  return last.ok() ? nullptr : last.message();
-}
-
-inline context context_on(void* stream) { return context{static_cast<fo::stream_t>(stream)}; }
-
 template <class T>
 fo::status make_list(const context& ctx, void* const* addresses, const index_t* sizes, std::size_t count, void* table,
                      fo::tensor_list<T>& list) {
@@ -42,7 +33,7 @@ GLUE_EXPORT std::size_t fusedops_table_bytes(std::size_t count) { return fusedop
 GLUE_EXPORT const char* fusedops_set_list(optimizer* self, int list, void* const* addresses, const glue::index_t* sizes,
                                           std::size_t count, void* table, void* stream) {
   const glue::context ctx = glue::context_on(stream);
-  return glue::problem_in(list == 0 ? glue::make_list(ctx, addresses, sizes, count, table, self->grads)
+  return glue::message_of(list == 0 ? glue::make_list(ctx, addresses, sizes, count, table, self->grads)
                                     : glue::make_list(ctx, addresses, sizes, count, table, self->written[list - 1]));
 }
 
@@ -55,6 +46,6 @@ GLUE_EXPORT const char* fusedops_step(const optimizer* self, const void* packed,
   std::memcpy(&arguments, packed, sizeof(arguments));
   glue::context ctx = glue::context_on(stream);
   ctx.set_workspace(arguments.workspace, arguments.workspace_bytes);
-  return glue::problem_in(self->step(ctx, arguments));
+  return glue::message_of(self->step(ctx, arguments));
 }
 // NOLINTEND(misc-definitions-in-headers)
