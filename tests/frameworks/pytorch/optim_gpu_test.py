@@ -3,6 +3,7 @@
 import pytest
 import torch
 from fusedops_torch import optim
+from fusedops_torch._loader.targets import BuildError
 
 from .optim_pair import STATEFUL, Pair, copies, parameters
 
@@ -94,6 +95,17 @@ def test_a_step_is_queued_on_the_current_stream(device):
         pair.ours.step()
     torch.cuda.synchronize()
     pair.theirs.step()
+    pair.assert_agree()
+
+
+def test_parameters_on_a_gpu_and_on_the_cpu(device):
+    pair = Pair("AdamW", [*parameters(device), *parameters("cpu")])
+    try:
+        pair.step(3)
+    except BuildError as error:
+        if "need Boost.Context" not in str(error):
+            raise
+        pytest.skip("CPU tensors need Boost.Context")
     pair.assert_agree()
 
 

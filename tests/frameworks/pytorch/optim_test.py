@@ -150,14 +150,24 @@ def test_any_layout_of_parameters_and_gradients(device, name):
     assert torch.equal(wide[:, ::2], gaps)
 
 
-def test_mixed_dtypes_and_devices(device):
+def test_a_gradient_that_is_negated_lazily(device):
+    """PyTorch leaves its memory as it is, and sets a flag."""
+    pair = Pair("AdamW", parameters(device, [(), ()]))
+    pair.step()
+    for optimizer, params in ((pair.ours, pair.params), (pair.theirs, pair.twins)):
+        optimizer.zero_grad()
+        (torch.complex(*params).conj() * (1 + 3j)).real.backward()
+    pair.twins[1].grad = pair.twins[1].grad.resolve_neg()
+    assert pair.params[1].grad.is_neg()
+    pair.ours.step()
+    pair.theirs.step()
+    pair.assert_agree()
+
+
+def test_mixed_dtypes(device):
     """A 16-bit step is the float32 step from the same values, rounded once."""
-    params = [
-        *parameters(device, [(40,)], torch.bfloat16),
-        *parameters("cpu", [(9,)]),
-        *parameters(device, [(3,), (7,)]),
-    ]
-    params[3].grad_dtype = torch.bfloat16
+    params = [*parameters(device, [(40,)], torch.bfloat16), *parameters(device, [(3,), (7,)])]
+    params[2].grad_dtype = torch.bfloat16
     ours = optim.AdamW(params, lr=0.1)
     twins = [param.detach().float().clone() for param in params]
     theirs = torch.optim.AdamW(twins, lr=0.1)

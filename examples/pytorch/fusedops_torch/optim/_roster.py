@@ -87,6 +87,8 @@ class Roster:
             for param in group["params"]:
                 if (grad := param.grad) is None:
                     continue
+                if grad.is_neg():  # after a complex conjugate, its memory may have the other sign
+                    grad = grad.resolve_neg()
                 state = states.get(param) or {}
                 key = id(state.get("step")) if has_states else (index, param.device, param.dtype, grad.dtype, 0)
                 found[key].append((param, grad, state))
