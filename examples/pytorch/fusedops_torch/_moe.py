@@ -104,6 +104,9 @@ def moe(
     x: Tensor, router_weight: Tensor, up_weight: Tensor, down_weight: Tensor, top_k: int, **router_options: Any
 ) -> tuple[Tensor, Tensor]:
     """`moe_router` on `x @ router_weight.T`, and then `moe_experts`. It returns (y, aux_loss)."""
+    if router_weight.shape[:-1] != up_weight.shape[:1]:  # a choice of an expert that does not exist would be dropped
+        shapes = f"router_weight has the shape {tuple(router_weight.shape)} and up_weight {tuple(up_weight.shape)}"
+        raise ValueError(f"fusedops: moe: {shapes}, they must be [experts, hidden] and [experts, 2 * inner, hidden]")
     # Rounding the logits changes which experts are chosen, so a float32 router stays that under autocast.
     with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
         logits = torch.nn.functional.linear(*promoted(x, router_weight))

@@ -35,6 +35,9 @@ CALLS = {
     "they must be [..., in] and [out, in]": lambda t: fo.fp8_linear(t(2, 8), t(8, 2)),
     "it must have block_1x128": lambda t: fo.fp8_linear(fo.quantize(t(2, 8), "nvfp4_1x16"), t(2, 8)),
     "top_k must be from 1 to the number of experts": lambda t: fo.moe_router(t(2, 3), 4),
+    "router_weight has the shape (3, 8) and up_weight (2, 8, 8)": lambda t: fo.moe(
+        t(2, 8), t(3, 8).float(), t(2, 8, 8), t(2, 8, 4), 1
+    ),
     "twice [..., top_k]": lambda t: fo.moe_experts(t(2, 8), t(3, 1).int(), t(3, 1), t(1, 8, 8), t(1, 8, 4)),
 }
 
