@@ -8,13 +8,16 @@ from ._loader.calls import Shape
 #: How many keys a query sees to the left and to the right of the one that it faces. None is all of them.
 Window = tuple[int | None, int | None]
 OPEN = -1
+#: Options travel as doubles, and this is wider than any tensor.
+WIDEST = 2**53
 
 
 def sides_of(name: str, window: Window | None, causal: bool) -> tuple[int, int]:
     left, right = (None, None) if window is None else window
     if (left is not None and left < 0) or (right is not None and right < 0):
         raise ValueError(f"fusedops: {name}: the window is {window}, each side must be None or at least 0")
-    return OPEN if left is None else left, 0 if causal else OPEN if right is None else right
+    left, right = (OPEN if side is None or side > WIDEST else side for side in (left, right))
+    return left, 0 if causal else right
 
 
 def over_scores(what: str, tensor: Tensor, scores: Shape) -> Tensor:

@@ -1,4 +1,5 @@
 import math
+import sys
 
 import fusedops_torch as fo
 import pytest
@@ -17,6 +18,7 @@ from .formulas import outside_window
         ((2, 5, 9), {"causal": True}),
         ((2, 1, 2, 5, 9), {"causal": True, "bottom_right": True, "window": (2, None)}),
         ((5, 9), {"window": (None, 2)}),
+        ((5, 9), {"window": (sys.maxsize, sys.maxsize)}),
     ],
 )
 def test_windows(device, shape, window):
