@@ -1,4 +1,4 @@
 from ._catalogue import CATALOGUE
 from ._loader.command import main
 
-main("fusedops_torch", CATALOGUE)
+main(__package__, CATALOGUE)

@@ -1,7 +1,9 @@
 """Each package is installed into an environment of its own, and runs there without the checkout."""
 
+import os
 import shutil
 import site
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -17,12 +19,12 @@ import torch, fusedops_torch as fo
 x = torch.tensor([[3.0, 4.0]], device="cuda" if torch.cuda.is_available() else "cpu", requires_grad=True)
 y = fo.swiglu(x)
 y.sum().backward()
-print(fo.__file__, f"{y.item():.3f} {x.grad[0, 1].item():.3f}")
+print("result", fo.__file__, f"{y.item():.3f} {x.grad[0, 1].item():.3f}")
 """,
     "jax": """
 import jax, jax.numpy as jnp, fusedops_jax as fo
 y, dx = jax.jit(jax.value_and_grad(lambda x: fo.swiglu(x).sum()))(jnp.array([[3.0, 4.0]]))
-print(fo.__file__, f"{y:.3f} {dx[0, 1]:.3f}")
+print("result", fo.__file__, f"{y:.3f} {dx[0, 1]:.3f}")
 """,
 }
 ANSWER = "11.431 2.858"  # 4 silu(3) and silu(3)
@@ -43,6 +45,13 @@ def sources(sandbox):
     return folder
 
 
+def has_gpu():
+    """As tests/run decides it. A machine may have the driver's tools and no GPU, or hide its GPUs."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES", "all")[:1] in ("", "-") or shutil.which("nvidia-smi") is None:
+        return False
+    return subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, check=False).stdout.startswith(b"GPU")
+
+
 def fresh_python(sandbox):
     sandbox.run(sys.executable, "-m", "venv", "--without-pip", "env")
     (packages,) = sandbox.folder.glob("env/lib/python*/site-packages")
@@ -52,7 +61,8 @@ def fresh_python(sandbox):
 
 def check_run(sandbox, python, framework, **variables):
     output = sandbox.run(python, "-c", SCRIPTS[framework], XLA_PYTHON_CLIENT_PREALLOCATE="false", **variables)
-    file, answer = output.splitlines()[-1].split(" ", 1)
+    (line,) = (line for line in output.splitlines() if line.startswith("result "))  # GPU runtimes log around it
+    _, file, answer = line.split(" ", 2)
     assert Path(file).is_relative_to(sandbox.folder / "env")
     assert answer == ANSWER
     return output
@@ -77,7 +87,7 @@ def test_installs_from_git_without_a_compiler_and_compiles_just_what_is_used(san
 @pytest.mark.parametrize("framework", PACKAGES)
 def test_a_wheel_with_precompiled_ops_needs_no_compiler(sandbox, sources, framework):
     wanted = {"FUSEDOPS_BUILD_SWIGLU": "1", "FUSEDOPS_DTYPES": "float32"}
-    if shutil.which("nvidia-smi") is None:
+    if not has_gpu():
         wanted["FUSEDOPS_TARGETS"] = "host"
     sandbox.run(sys.executable, "-m", "pip", "wheel", *PIP_OPTIONS, sources / "examples" / framework, **wanted)
     shutil.rmtree(sources)
@@ -98,3 +108,9 @@ def test_a_misspelt_switch_stops_the_build(sandbox, sources):
     command = (sys.executable, "-m", "pip", "wheel", *PIP_OPTIONS, sources / "examples" / "pytorch")
     output = sandbox.run(*command, succeeds=False, FUSEDOPS_BUILD_RMSNORM="1", FUSEDOPS_TARGETS="host")
     assert "an op is 'rmsnorm', it must be 'rms_norm'" in output
+
+
+def test_a_copy_stands_alone_under_another_name(sandbox):
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "examples" / "pytorch" / "fusedops_torch", sandbox.folder / "mine" / "ops", ignore=ignored)
+    assert sandbox.run(sys.executable, "-m", "mine.ops", "--help").startswith("usage: python -m mine.ops ")
