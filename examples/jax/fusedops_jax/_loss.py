@@ -48,6 +48,7 @@ def cross_entropy(
     """In float32. The mean is over the labels that are not ignored."""
     Checks("cross_entropy").choice("reduction", reduction, REDUCTIONS)
     options = {"ignore_index": ignore_index, "label_smoothing": label_smoothing, "z_loss": z_loss, "soft_cap": soft_cap}
+    labels = jnp.asarray(labels)
     # XLA reduces the rows' losses, so that a mean may span devices, and each example of a vmap has its own.
     losses = differentiable(_forward, _backward, {"logits": logits, "labels": labels}, options | {"reduction": "none"})
     if reduction == "none":

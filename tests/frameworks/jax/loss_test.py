@@ -25,6 +25,15 @@ def test_a_mean_of_no_rows_is_nan_and_has_no_gradient(rows):
     assert np.isnan(loss) and not np.asarray(gradient).any()
 
 
+def test_a_mean_counts_labels_that_come_as_a_list():
+    labels: Any = [1, -100, 3]
+    assert_matches(
+        lambda logits: fo.cross_entropy(logits, labels),
+        lambda logits: formulas.cross_entropy(logits, np.array(labels)),
+        normal(BF16, 3, 5),
+    )
+
+
 def test_linear_cross_entropy():
     assert_matches(
         functools.partial(fo.linear_cross_entropy, **EXTRAS),
