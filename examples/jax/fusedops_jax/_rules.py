@@ -97,7 +97,9 @@ def _ask(*steps: Step) -> list[Any]:
 
 def _extents(sized: Sequence[tuple[Dimension, int]]) -> dict[str, int] | None:
     """None if the dimensions contradict each other."""
-    extents = {each.axis: size for each, size in sized if each.per == 1 and not each.inner}
+    # The finest dimension decides. For the FP4 result of a packed gate, that is one of bytes.
+    coarsest_first = sorted(sized, key=lambda pair: -pair[0].per)
+    extents = {each.axis: size * each.per for each, size in coarsest_first if not each.inner}
     extents |= {each.inner: size // extents[each.axis] for each, size in sized if each.inner}
     agree = all(blocks(extents[each.axis], each.per) * extents.get(each.inner, 1) == size for each, size in sized)
     return extents if agree else None

@@ -1,6 +1,8 @@
 """On 4 CPU devices, results equal the unsharded ones, and the program communicates only what the rule asks for."""
 
+import functools
 import re
+from typing import Any
 
 import fusedops_jax as fo
 import jax
@@ -253,3 +255,24 @@ def test_a_vmap_that_loops_over_an_explicit_axis():
     inputs = [normal(F32, 2, 2, 9), normal(F32, 2, 9)]
     actual, _ = sharded(gradients, inputs, [P("x", "y"), P("x")], mesh_of(AxisType.Explicit))
     assert_close(actual, jit(gradients)(*inputs))
+
+
+QUANTIZING_OPS: dict[str, Any] = {
+    "norm": fo.layer_norm,
+    "activation": lambda x, **mode: fo.activate(x, "gelu", **mode),
+    "gated": lambda x, **mode: fo.swiglu(x, x, **mode),
+    "packed": fo.swiglu,
+}
+
+
+@pytest.mark.parametrize("name", QUANTIZING_OPS)
+@pytest.mark.parametrize("cols", [256, 70])
+def test_every_quantized_result_has_a_rule_that_splits_its_rows(name, cols):
+    """Explicit axes show that in the types, so no kernel is compiled."""
+    mesh = mesh_of(AxisType.Explicit)
+    x = jax.ShapeDtypeStruct((2, 2, cols), BF16, sharding=NamedSharding(mesh, P("x", "y")))
+    modes: list[dict[str, Any]] = [{"scaling": each} for each in ("row", "block_1x128", "mx_1x32")]
+    for mode in (*modes, {"scaling": "delayed", "multiplier": 2.0}, {"scaling": "mx_1x32", "element": "e2m1"}):
+        with jax.set_mesh(mesh):
+            q = jax.eval_shape(functools.partial(QUANTIZING_OPS[name], **mode), x)
+        assert q.codes.sharding.spec == P("x", "y", None), mode
