@@ -117,6 +117,7 @@ def moe(
     """The whole layer, and its auxiliary loss. `router_weight` is [experts, width]; the options are `moe_router`'s."""
     counts = f"router_weight has {len(router_weight)} experts, up_weight has {len(up_weight)}"
     Checks("moe").require(len(router_weight) == len(up_weight), counts)
-    logits = jnp.matmul(x, gathered(router_weight, 2).T, preferred_element_type=jnp.float32)
+    # By default a GPU would round a float32 router to TF32, which changes the experts that are chosen.
+    logits = jnp.matmul(x, gathered(router_weight, 2).T, precision="highest", preferred_element_type=jnp.float32)
     experts, weights, aux_loss = moe_router(logits, top_k, **router_options)
     return moe_experts(x, experts, weights, up_weight, down_weight), aux_loss

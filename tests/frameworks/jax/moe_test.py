@@ -88,3 +88,10 @@ def test_the_layer(tokens):
         *(normal(BF16, *tokens, WIDTH), normal(BF16, EXPERTS, WIDTH, scale=0.25), *expert_weights()),
         roundings=ROUNDINGS,
     )
+
+
+def test_a_float32_router_is_not_rounded_to_tf32():
+    inputs = (normal(BF16, 3, WIDTH), normal(F32, EXPERTS, WIDTH), *expert_weights())
+    program = jax.make_jaxpr(lambda x, router, up, down: fo.moe(x, router, up, down, 2))(*inputs)
+    (product,) = (each for each in program.eqns if each.primitive.name == "dot_general")
+    assert product.params["precision"] == (jax.lax.Precision.HIGHEST,) * 2
