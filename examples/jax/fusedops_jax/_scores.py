@@ -1,6 +1,7 @@
 """What softmax and attention share: windows, and tensors that are broadcast over the scores."""
 
 import functools
+from numbers import Integral
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +12,16 @@ from ._loader.ops.checks import Checks
 #: How many keys a query sees before and after the one that it faces. None leaves a side open.
 Window = tuple[int | None, int | None]
 OPEN = -1
+#: Options reach a kernel as doubles, and sys.maxsize would not come back from one.
+WIDEST = 2**52
 
 
 def window_options(op: str, causal: bool, window: Window | None, bottom_right: bool) -> Arguments:
     sides = (None, None) if window is None else window
     is_pair = isinstance(sides, tuple | list) and len(sides) == 2
-    is_valid = is_pair and all(side is None or side >= 0 for side in sides)
-    Checks(op).require(is_valid, f"window is {window!r}, it must be (left, right), each None or at least 0")
-    left, right = (OPEN if side is None else side for side in sides)
+    is_valid = is_pair and all(side is None or (isinstance(side, Integral) and side >= 0) for side in sides)
+    Checks(op).require(is_valid, f"window is {window!r}, it must be (left, right), each None or a Python int from 0")
+    left, right = (OPEN if side is None else min(side, WIDEST) for side in sides)
     return {"left": left, "right": 0 if causal else right, "bottom_right": bottom_right}
 
 

@@ -16,6 +16,10 @@ def gradient(function, value):
     return jax.grad(lambda each: function(each).astype(F32).sum())(value)
 
 
+def softmax_within(window):
+    return fo.softmax(X, window=window)
+
+
 BAD_CALLS = {
     "rms_norm: weight has the shape (7,), it must have (8,)": lambda: fo.rms_norm(X, X[0, 1:]),
     "layer_norm: x is int32, it must be bfloat16, float16 or float32": lambda: fo.layer_norm(LABELS),
@@ -26,7 +30,9 @@ BAD_CALLS = {
     "quantize: tensor scaling takes no multiplier": lambda: fo.quantize(X, "tensor", multiplier=2.0),
     "activate: function is 'tanh'": lambda: fo.activate(X, "tanh"),
     "softmax: mask has the shape (3, 8), which does not broadcast": lambda: fo.softmax(X, mask=np.ones((3, 8), bool)),
-    "softmax: window is 4, it must be (left, right)": lambda: fo.softmax(X, window=4),
+    "softmax: window is 4, it must be (left, right)": lambda: softmax_within(4),
+    "softmax: window is (1.5, 0)": lambda: softmax_within((1.5, 0)),
+    "each None or a Python int": lambda: jax.jit(softmax_within)((1, 0)),
     "attention: window is (-1, 0)": lambda: fo.attention(HEADS, HEADS, HEADS, window=(-1, 0)),
     "attention: q has 2 axes, it must have 4": lambda: fo.attention(X, HEADS, HEADS),
     "attention: dropout needs a key": lambda: fo.attention(HEADS, HEADS, HEADS, dropout=0.1),

@@ -1,3 +1,5 @@
+import sys
+
 import fusedops_jax as fo
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,7 @@ from .compare import BF16, F32, assert_matches, jit, normal
     [
         ((2, 5, 9), {"causal": True}),
         ((2, 1, 2, 5, 9), {"window": (2, 1), "bottom_right": True}),
+        ((5, 9), {"window": (1, sys.maxsize)}),
         ((0, 3, 5), {}),
     ],
 )
