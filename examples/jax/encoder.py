@@ -41,6 +41,12 @@ SIZES = {
 }
 
 
+def has_cudnn() -> bool:
+    """Whether cuDNN's fused attention runs here. JAX never chooses it by itself."""
+    capability = str(getattr(jax.local_devices()[0], "compute_capability", ""))  # "9.0", or AMD's "gfx942"
+    return "." in capability and float(capability) >= 8
+
+
 class JaxOps:
     """What the model is made of."""
 
@@ -58,7 +64,7 @@ class JaxOps:
             c, s = cos[:, None], sin[:, None]
             return jnp.concatenate([a * c - b * s, b * c + a * s], -1).astype(x.dtype)
 
-        return jax.nn.dot_product_attention(rotated(q), rotated(k), v)
+        return jax.nn.dot_product_attention(rotated(q), rotated(k), v, implementation="cudnn" if has_cudnn() else "xla")
 
     def swiglu(self, x: jax.Array) -> Any:
         gate, up = jnp.split(x, 2, -1)
