@@ -13,6 +13,11 @@ def loss_of(check: Checks, rows: Spec, labels: Spec, reduction: str) -> Spec:
     return floats(*labels.shape) if reduction == "none" else floats()
 
 
+def numbers_of(check: Checks, ignore_index: int, reduction: str, *others: float) -> tuple[float, ...]:
+    check.require(abs(ignore_index) <= 2**53, "ignore_index must be within ±2^53")  # it travels as a double
+    return (ignore_index, REDUCTIONS[reduction], *others)
+
+
 @op
 def cross_entropy(
     logits: Rows,
@@ -29,7 +34,7 @@ def cross_entropy(
     kind = check.type_of("logits", logits)
     loss = loss_of(check, logits, labels, reduction)
     unit = exported("loss", f"cross_entropy<{kind}, {INDICES[labels.dtype]}>", check.op, logits.dtype, labels.dtype)
-    numbers = (ignore_index, REDUCTIONS[reduction], label_smoothing, z_loss, soft_cap)
+    numbers = numbers_of(check, ignore_index, reduction, label_smoothing, z_loss, soft_cap)
     return Call(unit, (loss, floats(*labels.shape)), numbers)
 
 
@@ -51,7 +56,7 @@ def cross_entropy_backward(
     check.like("dloss", dloss, loss_of(check, logits, labels, reduction))
     check.has("logsumexp", logsumexp, FLOAT32, labels.shape)
     instance = f"cross_entropy_backward<{kind}, {INDICES[labels.dtype]}>"
-    numbers = (ignore_index, REDUCTIONS[reduction], label_smoothing, z_loss, soft_cap)
+    numbers = numbers_of(check, ignore_index, reduction, label_smoothing, z_loss, soft_cap)
     return Call(exported("loss", instance, check.op, logits.dtype, labels.dtype), (logits,), numbers)
 
 
@@ -78,4 +83,4 @@ def linear_cross_entropy(
     instance = f"linear_cross_entropy<{flag(with_grad)}, {kind}, {INDICES[labels.dtype]}, {FLOATS[dx.dtype]}>"
     unit = exported("linear_loss", instance, check.op + "_with_grad" * with_grad, x.dtype, labels.dtype)
     gradients = (dx, floats(*weight.shape)) if with_grad else (None, None)
-    return Call(unit, (loss, *gradients), (ignore_index, REDUCTIONS[reduction], label_smoothing, z_loss, soft_cap))
+    return Call(unit, (loss, *gradients), numbers_of(check, ignore_index, reduction, label_smoothing, z_loss, soft_cap))

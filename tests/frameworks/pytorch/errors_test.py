@@ -23,6 +23,7 @@ CALLS = {
     "each side must be None or at least 0": lambda t: fo.softmax(t(2, 8), window=(-2, 0)),
     "cos and sin get no gradient": lambda t: fo.rope(t(1, 2, 1, 8), None, t(2, 4), t(2, 4)),
     "labels is bfloat16, it must be int32 or int64": lambda t: fo.cross_entropy(t(2, 8), t(2)),
+    "ignore_index must be within": lambda t: fo.cross_entropy(t(2, 8), t(2).long(), ignore_index=2**63 - 1),
     "reduction is 'max'": lambda t: fo.cross_entropy(t(2, 8), t(2).long(), reduction="max"),
     "with the reduction 'none' it has no gradient": lambda t: fo.linear_cross_entropy(
         t(2, 8), t(5, 8), t(2).long(), reduction="none"
