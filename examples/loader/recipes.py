@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .calls import OPS, Spec
 from .ops.activation import FUNCTIONS
 from .ops.checks import HALVES, Checks, floats
-from .ops.scaling import MODES, format_of
+from .ops.scaling import MODES, default_element, format_of
 from .targets import native_e4m3
 from .units import Unit
 
@@ -28,7 +28,7 @@ class Choice(NamedTuple):
         return [Spec(shape, dtype) for dtype in dict.fromkeys([self.dtype, "float32"])]
 
     def element(self, scaling: str) -> str:
-        return "e2m1" if scaling.startswith("nvfp4") else native_e4m3(self.target)
+        return default_element(scaling, native_e4m3(self.target))
 
     def fused_outputs(self) -> Iterator[dict[str, Any]]:
         yield {}

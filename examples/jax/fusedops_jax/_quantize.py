@@ -11,7 +11,7 @@ from ._batching import Batch
 from ._bridge import default_target
 from ._kernel import Arguments, Kernel, Outputs
 from ._loader.ops.checks import Checks
-from ._loader.ops.scaling import FP4, MODES
+from ._loader.ops.scaling import FP4, MODES, default_element
 from ._loader.targets import native_e4m3
 from ._primitive import run
 from ._rules import Recipe, Step, leading
@@ -50,7 +50,7 @@ class Quantized:
 def mode_of(scaling: str | None, element: str | None) -> Arguments:
     """The options of an op that may quantize its result."""
     if scaling and not element:
-        element = "e2m1" if scaling.startswith("nvfp4") else native_e4m3(default_target())
+        element = default_element(scaling, native_e4m3(default_target()))
     return {"scaling": scaling or "", "element": element or ""}
 
 

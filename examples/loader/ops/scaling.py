@@ -17,7 +17,6 @@ FP4 = {"e2m1": "uint8"}
 
 class Mode(NamedTuple):
     type: str
-    #: The first is the default.
     elements: dict[str, str]
     scale_dtype: str
     #: Rows and columns of a block, where 0 stands for all.
@@ -41,6 +40,10 @@ MODES = {
     "nvfp4_1x16": Mode("nvfp4_scaled<1, 16>", FP4, FP8["e4m3"], (1, 16), "amax"),
     "nvfp4_16x16": Mode("nvfp4_scaled<16, 16>", FP4, FP8["e4m3"], (16, 16), "amax"),
 }
+
+
+def default_element(scaling: str, native_fp8: str) -> str:
+    return "e2m1" if scaling.startswith("nvfp4") else native_fp8
 
 
 def blocks(extent: int, size: int) -> int:
@@ -74,9 +77,7 @@ class Format(NamedTuple):
 
 
 def format_of(check: Checks, shape: Shape, scaling: str, element: str) -> Format:
-    """An empty `element` stands for the mode's default."""
     mode = check.choice("scaling", scaling, MODES)
-    element = element or next(iter(mode.elements))
     dtype = check.choice(f"the element of {scaling}", element, mode.elements)
     codes = Spec((*shape[:-1], blocks(shape[-1], 2)) if element in FP4 else shape, dtype)
     scales = Spec(scale_shape(check, scaling, shape), mode.scale_dtype)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ._kernels import name_of, target_of
 from ._loader.calls import Shape
-from ._loader.ops.scaling import FP4, MODES
+from ._loader.ops.scaling import FP4, MODES, default_element
 from ._loader.targets import native_e4m3
 from ._operators import Context, Gradient, define
 
@@ -37,7 +37,7 @@ vars(native_element)["_dynamo_marked_constant"] = True
 def format_for(x: Tensor, scaling: str | None, element: str | None) -> tuple[str, str]:
     """The operators' `scaling` and `element`, which are empty for a plain output."""
     if scaling and not element:
-        element = "e2m1" if scaling.startswith("nvfp4") else native_element(x.device)
+        element = default_element(scaling, native_element(x.device))
     return scaling or "", element or ""
 
 
