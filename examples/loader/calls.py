@@ -10,7 +10,6 @@ import math
 import struct
 import typing
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Annotated, Any, NamedTuple, ParamSpec
 
 from .units import Unit, load
@@ -72,10 +71,10 @@ def op(describe: Callable[Parameters, Call]) -> Callable[Parameters, Call]:
     return describe
 
 
-def exported(header: str, instance: str, *label: str, folders: tuple[Path, ...] = ()) -> Unit:
+def exported(header: str, instance: str, *label: str) -> Unit:
     """`instance` is one of the structs in `header`, with its template arguments. Empty parts of `label` drop out."""
     source = f'#include "{header}.hpp"\nusing call = glue::{instance};\n#include "export.hpp"\n'
-    return Unit("-".join(filter(None, label)), source, folders)
+    return Unit("-".join(filter(None, label)), source)
 
 
 def dense_layout(shape: Shape) -> Layout:
@@ -90,7 +89,12 @@ def layout_of(form: str, shape: Shape, strides: Shape) -> Layout | None:
     if shape[-1] > 1 and strides[-1] != 1:
         return None
     if form == "heads":
-        return (*shape, *strides[:3])
+        # An axis of length 1 may have any stride, and an odd one would keep a call off the aligned kernels.
+        even = list(strides)
+        for axis in (2, 1, 0):
+            if shape[axis] == 1:
+                even[axis] = shape[axis + 1] * even[axis + 1]
+        return (*shape, *even[:3])
     leading = [(size, stride) for size, stride in zip(shape[:-1], strides, strict=False) if size > 1]
     row_stride = leading[-1][1] if leading else shape[-1]
     rows = 1

@@ -4,12 +4,10 @@ Blocks must run along the axis that a product sums over. Each tensor enters two 
 so it is quantized twice, in one pass: as it is, and transposed.
 """
 
-import math
-
 import torch
 from torch import Tensor
 
-from ._kernels import name_of
+from ._kernels import as_matrix, name_of
 from ._operators import Context, define, refuse_double_backward
 from ._precision import product_dtype
 from ._quantize import Quantized, dequantize_op, native_element
@@ -18,10 +16,6 @@ ROWS, TILES = "block_1x128", "block_128x128"
 
 quantize_both_op = define("quantize_both", 4)
 scaled_linear_op = define("scaled_linear")
-
-
-def as_matrix(x: Tensor) -> Tensor:
-    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 class Fp8Linear(torch.autograd.Function):

@@ -1,6 +1,7 @@
 """Runs one of the loader's ops on tensors. The arguments are the op's inputs and then its options, in order."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ._loader import ops as _descriptions  # noqa: F401 (fills OPS)
-from ._loader.calls import OPS, Call, Launch, Layout, Op, Shape, Spec, dense_layout, layout_of
+from ._loader.calls import OPS, Call, Launch, Op, Shape, Spec, dense_layout, layout_of
 from ._loader.targets import HOST, cuda_target
 
 #: Sequences of ever new lengths must not fill the memory. A miss costs no compilation.
@@ -48,6 +49,11 @@ def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def as_matrix(x: Tensor) -> Tensor:
+    """Merges the leading axes. A scalar stays one, for the op to refuse."""
+    return x if x.ndim in (0, 2) else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
 def describe(op: Op, inputs: Sequence[Tensor | Form | None], options: Sequence[Any]) -> tuple[Call, torch.device]:
     devices = {name: each.device for name, each in zip(op.forms, inputs, strict=True) if each is not None}
     (first, device), *others = devices.items()
@@ -58,21 +64,13 @@ def describe(op: Op, inputs: Sequence[Tensor | Form | None], options: Sequence[A
     return op.describe(*specs, **dict(zip(op.options, options, strict=True))), device
 
 
-def layout_in_place(kind: str, form: Form) -> Layout | None:
-    # PyTorch gives an axis of length 1 any stride, and an odd one would keep a call off the aligned kernels.
-    strides = list(form.strides)
-    for axis in reversed(range(len(strides) - 1)):
-        if form.shape[axis] == 1:
-            strides[axis] = form.shape[axis + 1] * strides[axis + 1]
-    return layout_of(kind, tuple(form.shape), tuple(strides))
-
-
 @functools.lru_cache(REMEMBERED_PLANS)
 def plan_for(name: str, options: tuple[Any, ...], *inputs: tuple[Any, ...] | None) -> Plan:
     op = OPS[name]
     forms = [Form(*each) if each else None for each in inputs]
     call, device = describe(op, forms, options)
-    layouts = [form and layout_in_place(kind, form) for kind, form in zip(op.forms.values(), forms, strict=True)]
+    kinds = zip(op.forms.values(), forms, strict=True)
+    layouts = [form and layout_of(kind, tuple(form.shape), form.strides) for kind, form in kinds]
     copied = []
     for index, form in enumerate(forms):
         if form and not layouts[index]:

@@ -1,12 +1,12 @@
 """A mixture of experts, and its parts. Nothing here reads the device's memory on the host."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ._activation import swiglu
+from ._kernels import as_matrix
 from ._operators import Context, Gradient, Tensors, define
 from ._precision import factor, factors, promoted
 
@@ -56,10 +56,6 @@ grouped_gemm_op = define("grouped_gemm", 1, Gradient(keep_inputs, grouped_backwa
 grouped_weight_grad_op = define("grouped_gemm_weight_grad")
 
 
-def tokens_of(x: Tensor) -> Tensor:
-    return x if x.ndim in (0, 2) else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-
-
 def moe_router(
     logits: Tensor,
     top_k: int,
@@ -75,7 +71,7 @@ def moe_router(
     # It only ranks, so its gradient is zero.
     expert_bias = None if expert_bias is None else expert_bias.detach().float()
     options = (top_k, score, scaling_factor, groups, chosen_groups, aux_loss_coeff)
-    experts, weights, aux_loss, _ = router_op(tokens_of(logits), expert_bias, *options)
+    experts, weights, aux_loss, _ = router_op(as_matrix(logits), expert_bias, *options)
     shape = (*logits.shape[:-1], top_k)
     return experts.view(shape), weights.view(shape), weights.new_zeros(()) if aux_loss is None else aux_loss
 
@@ -93,10 +89,10 @@ def moe_experts(x: Tensor, experts: Tensor, weights: Tensor, up_weight: Tensor, 
     if experts.shape[:-1] != x.shape[:-1] or weights.shape != experts.shape:
         shapes = f"x has the shape {tuple(x.shape)}, experts {tuple(experts.shape)} and weights {tuple(weights.shape)}"
         raise ValueError(f"fusedops: moe_experts: {shapes}, they must be [..., hidden] and twice [..., top_k]")
-    rows, choices, group_sizes = sort_op(tokens_of(experts), up_weight.shape[0])
-    permuted = permute_op(tokens_of(factor(x)), rows, choices)
+    rows, choices, group_sizes = sort_op(as_matrix(experts), up_weight.shape[0])
+    permuted = permute_op(as_matrix(factor(x)), rows, choices)
     inner = swiglu(grouped_linear(permuted, up_weight, group_sizes))
-    y = unpermute_op(grouped_linear(inner, down_weight, group_sizes), rows, choices, tokens_of(weights.float()))
+    y = unpermute_op(grouped_linear(inner, down_weight, group_sizes), rows, choices, as_matrix(weights.float()))
     return y.view(*x.shape[:-1], y.shape[-1])
 
 
