@@ -1,17 +1,26 @@
 cmake_minimum_required(VERSION 3.24)
-project(fusedops DESCRIPTION "Fused training kernels for NVIDIA and AMD GPUs" LANGUAGES CXX)
+include(cmake/version.cmake)
+fusedops_read_version(fusedops_version)
+# Headers need no compiler. Whatever builds something enables the languages that it needs.
+project(fusedops VERSION ${fusedops_version} DESCRIPTION "Fused training kernels for NVIDIA and AMD GPUs" LANGUAGES NONE)
 
+option(FUSEDOPS_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
 option(FUSEDOPS_TESTS "Build the test suites" OFF)
 option(FUSEDOPS_EXAMPLES "Build the examples" OFF)
 option(FUSEDOPS_BENCH "Build the benchmarks" OFF)
 set(FUSEDOPS_BACKEND host CACHE STRING "What the tests, examples and benchmarks are compiled for: host, cuda or hip")
 set_property(CACHE FUSEDOPS_BACKEND PROPERTY STRINGS host cuda hip)
 
-include(cmake/library_targets.cmake)
-
 if(FUSEDOPS_TESTS OR FUSEDOPS_EXAMPLES OR FUSEDOPS_BENCH)
+  include(cmake/backend.cmake)
   include(cmake/programs.cmake)
 endif()
+
+include(cmake/library_targets.cmake)
+if(FUSEDOPS_INSTALL)
+  include(cmake/install.cmake)
+endif()
+
 if(FUSEDOPS_EXAMPLES)
   add_subdirectory(examples)
 endif()

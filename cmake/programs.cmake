@@ -1,24 +1,5 @@
 # How the project's own programs are compiled. Their sources are .cpp files, whatever FUSEDOPS_BACKEND is.
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
-endif()
-
-if(FUSEDOPS_BACKEND STREQUAL "host")
-  set(FUSEDOPS_LANGUAGE CXX)
-elseif(FUSEDOPS_BACKEND STREQUAL "cuda")
-  set(FUSEDOPS_LANGUAGE CUDA)
-  if(NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "CUDA targets")
-  endif()
-elseif(FUSEDOPS_BACKEND STREQUAL "hip")
-  set(FUSEDOPS_LANGUAGE HIP)
-  set(CMAKE_HIP_ARCHITECTURES gfx942 CACHE STRING "HIP targets")
-else()
-  message(FATAL_ERROR "FUSEDOPS_BACKEND is '${FUSEDOPS_BACKEND}'; it must be host, cuda or hip")
-endif()
-enable_language(${FUSEDOPS_LANGUAGE})
-
 # On Hopper `native` means plain sm_90, which lacks the instructions of the fast matrix products.
 if(CMAKE_CUDA_ARCHITECTURES STREQUAL "native" AND "90-real" IN_LIST CMAKE_CUDA_ARCHITECTURES_NATIVE)
   string(REPLACE "90-real" "90a-real" CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES_NATIVE}")

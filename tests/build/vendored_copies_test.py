@@ -28,10 +28,10 @@ def build(backend: str, number: int, target: str, minor_version: int) -> Copy:
     include = Path(f"copy{number}")
     shutil.rmtree(include, ignore_errors=True)
     shutil.copytree(INCLUDE, include)
-    config = include / "fusedops/core/config.hpp"
-    text, changes = re.subn(r"(?<=#define FUSEDOPS_VERSION_MINOR )\d+", str(minor_version), config.read_text())
-    expect(changes == 1, f"{config} does not define the minor version")
-    config.write_text(text)
+    header = include / "fusedops/core/version.hpp"
+    text, changes = re.subn(r"(?<=#define FUSEDOPS_VERSION_MINOR )\d+", str(minor_version), header.read_text())
+    expect(changes == 1, f"{header} does not define the minor version")
+    header.write_text(text)
 
     library = Path(f"libcopy{number}.so").resolve()
     flags = [target, f"-DCOPY_NUMBER={number}", *SHARED[backend]]

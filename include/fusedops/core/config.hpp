@@ -1,9 +1,7 @@
-// Version, namespace and the function annotations that every layer uses.
+// The namespace and the function annotations that every layer uses.
 #pragma once
 
-#define FUSEDOPS_VERSION_MAJOR 0
-#define FUSEDOPS_VERSION_MINOR 1
-#define FUSEDOPS_VERSION_PATCH 0
+#include "version.hpp"
 
 // A framework that vendors the library can give its copy another name.
 #ifndef FUSEDOPS_NAMESPACE

@@ -1,0 +1,21 @@
+# Sets up the compilers for FUSEDOPS_BACKEND, and names its language in FUSEDOPS_LANGUAGE.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+if(FUSEDOPS_BACKEND STREQUAL "host")
+  set(FUSEDOPS_LANGUAGE CXX)
+elseif(FUSEDOPS_BACKEND STREQUAL "cuda")
+  set(FUSEDOPS_LANGUAGE CUDA)
+  if(NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "CUDA targets")
+  endif()
+elseif(FUSEDOPS_BACKEND STREQUAL "hip")
+  set(FUSEDOPS_LANGUAGE HIP)
+  set(CMAKE_HIP_ARCHITECTURES gfx942 CACHE STRING "HIP targets")
+else()
+  message(FATAL_ERROR "FUSEDOPS_BACKEND is '${FUSEDOPS_BACKEND}'; it must be host, cuda or hip")
+endif()
+enable_language(CXX)
+enable_language(${FUSEDOPS_LANGUAGE})
