@@ -7,6 +7,8 @@
 fusedops_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 fusedops_cache=${XDG_CACHE_HOME:-$HOME/.cache}/fusedops
 fusedops_llvm_version=22.1.0
+fusedops_torch_version=2.13
+fusedops_framework_packages=(jax==0.11.2 transformers==5.17.0 pytest)
 
 # shellcheck source=tools/setup/installers.sh
 source "$fusedops_root/tools/setup/installers.sh"
@@ -15,6 +17,16 @@ source "$fusedops_root/tools/setup/rocm.sh"
 
 has_gpu() {
   [[ ${CUDA_VISIBLE_DEVICES-all} =~ ^[^-] && $(nvidia-smi --list-gpus 2>/dev/null) == GPU* ]]
+}
+
+# Prints how many GPUs a CUDA program would see.
+gpu_count() {
+  has_gpu || { echo 0 && return; }
+  local count listed=()
+  count=$(nvidia-smi --list-gpus | grep -c '^GPU')
+  # CUDA reads the list up to its first invalid entry, which by custom is -1.
+  [[ -z ${CUDA_VISIBLE_DEVICES-} ]] || IFS=, read -ra listed <<<"${CUDA_VISIBLE_DEVICES%%,-*}"
+  echo $((${#listed[@]} > 0 && ${#listed[@]} < count ? ${#listed[@]} : count))
 }
 
 has_header() {
@@ -47,6 +59,10 @@ need_cmake() {
 
 need_python() {
   has_command python3 || apt_install python3
+}
+
+need_git() {
+  has_command git || apt_install git
 }
 
 need_host() {
@@ -118,15 +134,33 @@ need_linters() {
   fusedops_linters=$fusedops_cache/linters/bin
 }
 
+# Sets fusedops_actionlint to the program.
+need_actionlint() {
+  install_once actionlint conda_create actionlint=1.7 || return
+  # shellcheck disable=SC2034
+  fusedops_actionlint=$fusedops_cache/actionlint/bin/actionlint
+}
+
 # Sets fusedops_frameworks to a Python that has PyTorch and JAX. Without a GPU, their builds for the CPU will do.
 need_frameworks() {
   local wanted='import importlib.util as u; assert all(map(u.find_spec, ["torch", "jax", "pytest", "transformers"]))'
   fusedops_frameworks=python3
   python3 -c "$wanted" 2>/dev/null && return
   ! has_gpu || fail "install torch, jax[cuda13], transformers and pytest into python3" || return
-  install_once frameworks create_frameworks 2.13 jax==0.11.2 transformers==5.17.0 pytest || return
+  install_once frameworks create_frameworks "$fusedops_torch_version" "${fusedops_framework_packages[@]}" || return
   # shellcheck disable=SC2034
   fusedops_frameworks=$fusedops_cache/frameworks/bin/python
+}
+
+# create_cuda_frameworks <folder>: a virtual environment that satisfies need_frameworks on a GPU, once it is on PATH.
+# No command does this unasked, as it takes gigabytes and must suit the machine's driver.
+create_cuda_frameworks() {
+  need_python || return
+  python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv || return
+  announce_install "PyTorch and JAX for CUDA into $1" || return
+  python3 -m venv "$1" &&
+    quietly "$1/bin/python" -m pip install --no-cache-dir "torch==$fusedops_torch_version.*" 'jax[cuda13]' \
+      "${fusedops_framework_packages[@]}" pytest-xdist 'setuptools>=77'
 }
 
 # configure <source dir> <build dir> [cmake arguments...]: prints CMake's output only if it fails.
@@ -152,6 +186,7 @@ configure_for() {
   elif [[ $backend == hip ]]; then
     # Plain C++ must use the same standard library, and the assembled toolchain has its own.
     defaults=(-DCMAKE_{CXX,HIP}_COMPILER="$HIPCXX" -DCMAKE_HIP_FLAGS="$HIPFLAGS")
+    [[ -z ${FUSEDOPS_HIP_TARGET-} ]] || defaults+=(-DCMAKE_HIP_ARCHITECTURES="$FUSEDOPS_HIP_TARGET")
   fi
   configure "$fusedops_root" "$directory" -DFUSEDOPS_BACKEND="$backend" "${defaults[@]}" "$@"
 }
