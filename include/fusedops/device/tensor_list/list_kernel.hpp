@@ -63,18 +63,12 @@ struct list_kernel {
 
   Formula formula;
   const list_entry* entries;
-  int count;
+  const tensor_range* buckets;
+  int bucket_shift;
 
   FUSEDOPS_DEVICE void operator()(index_t block) const {
     const index_t chunk = block / pieces_per_chunk;
-    // The last tensor that starts at or before the chunk. An empty one shares its start with the next, and so loses.
-    int tensor = 0;
-    FUSEDOPS_NO_UNROLL
-    for (int span = count; span > 1;) {
-      const int half = span / 2;
-      if (entries[tensor + half].first_chunk <= chunk) tensor += half;
-      span -= half;
-    }
+    const int tensor = tensor_of_chunk(entries, buckets[chunk >> bucket_shift], chunk);
     const index_t first = (block - entries[tensor].first_chunk * pieces_per_chunk) * Formula::piece_size;
     const index_t rest = entries[tensor].size - first;
     if (rest > 0)
@@ -85,7 +79,7 @@ struct list_kernel {
 template <class Formula, class Arch>
 void launch_list(call<Arch>& op, const list_table& table, const Formula& formula, int shared_bytes = 0) {
   op.launch({table.chunks * list_kernel<Formula>::pieces_per_chunk, list_threads, shared_bytes},
-            list_kernel<Formula>{formula, table.entries, table.count});
+            list_kernel<Formula>{formula, table.entries, buckets_of(table), table.bucket_shift});
 }
 
 /// Requires that the list match `model` tensor for tensor, and returns its first tensor. The host keeps no other, but

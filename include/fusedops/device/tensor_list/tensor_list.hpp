@@ -21,7 +21,8 @@ struct list_entry {
 struct list_table {
   const list_entry* entries = nullptr;
   int count = 0;
-  int device = -1;  ///< negative until the list has been built
+  int device = -1;       ///< negative until the list has been built
+  int bucket_shift = 0;  ///< from a chunk to its bucket
   index_t chunks = 0;
   index_t elements = 0;
   std::uint64_t sizes_hash = 0;
@@ -35,7 +36,29 @@ FUSEDOPS_HOST_DEVICE const index_t* starts_of(const list_table& table) {
   return reinterpret_cast<const index_t*>(table.entries + table.count);
 }
 
-inline constexpr index_t table_bytes_per_tensor = sizeof(list_entry) + sizeof(index_t);
+struct alignas(8) tensor_range {
+  int first;
+  int count;
+};
+
+/// The chunks are cut into at most `count` equal buckets, and these are the tensors that each one touches. A search
+/// of the whole table would be a dozen dependent loads, which a short block cannot hide.
+FUSEDOPS_HOST_DEVICE const tensor_range* buckets_of(const list_table& table) {
+  return reinterpret_cast<const tensor_range*>(starts_of(table) + table.count);
+}
+
+/// The last tensor that starts at or before the chunk. An empty one shares its start with the next, and so loses.
+FUSEDOPS_DEVICE int tensor_of_chunk(const list_entry* entries, tensor_range among, index_t chunk) {
+  FUSEDOPS_NO_UNROLL
+  while (among.count > 1) {
+    const int half = among.count / 2;
+    if (entries[among.first + half].first_chunk <= chunk) among.first += half;
+    among.count -= half;
+  }
+  return among.first;
+}
+
+inline constexpr index_t table_bytes_per_tensor = sizeof(list_entry) + sizeof(index_t) + sizeof(tensor_range);
 
 inline vector_view<const char> bytes_of_table(const list_table& table) {
   return {reinterpret_cast<const char*>(table.entries), table.count * table_bytes_per_tensor};
@@ -92,6 +115,27 @@ struct write_table_kernel {
     starts[own] = start;
   }
 };
+
+struct write_buckets_kernel {
+  static constexpr int max_threads = 64;
+  list_table table;
+
+  FUSEDOPS_DEVICE void operator()(index_t block) const {
+    const index_t bucket = block * max_threads + device::thread_index();
+    if (bucket >= table.count) return;
+    const int first = tensor_of_chunk(table.entries, {0, table.count}, bucket << table.bucket_shift);
+    const int last = tensor_of_chunk(table.entries, {0, table.count}, ((bucket + 1) << table.bucket_shift) - 1);
+    const_cast<tensor_range*>(buckets_of(table))[bucket] = {first, last - first + 1};
+  }
+};
+
+/// The entries must be written first.
+template <class Arch>
+void write_buckets(call<Arch>& op, list_table& table) {
+  while (index_t{table.count} << table.bucket_shift < table.chunks) ++table.bucket_shift;
+  constexpr int threads = write_buckets_kernel::max_threads;
+  op.launch({ceil_div(index_t{table.count}, threads), threads}, write_buckets_kernel{table});
+}
 
 /// Fails the call if a tensor is bad, or shares memory with the table or, in a list that can be written, with another.
 template <class T, class Arch>
@@ -172,6 +216,7 @@ FUSEDOPS_HIDDEN status make_tensor_list(const basic_context<Arch>& ctx, const ve
     }
     op.launch({1, batch.count}, batch);
   }
+  detail::write_buckets(op, table);
   if (op.ok()) list = tensor_list<T>(table);
   return op.result();
 }

@@ -19,8 +19,6 @@ template <class... Lists>
 struct pass_shape {
   /// The most bytes that a thread loads at once. A pass that also writes needs more registers for its addresses.
   static constexpr int bytes_at_once = (... || list_access<Lists>::is_written) ? 96 : 128;
-  /// Short blocks are fastest, but one batch would spend most of its instructions on the search and the constants.
-  static constexpr int batches = 2;
 
   static constexpr int size = [] {
     int widest = 1;
@@ -34,7 +32,9 @@ struct pass_shape {
     while (packs > 1 && packs * pack_bytes > bytes_at_once) packs /= 2;
     return packs;
   }();
-  static constexpr int piece_size = smaller(batches * batch * stride, list_chunk);
+  /// The shortest blocks are fastest, unless each leaves partial sums to add up.
+  static constexpr int piece_size = batch * stride;
+  static constexpr int measured_piece_size = smaller(2 * piece_size, list_chunk);
   /// Left to itself, the compiler spills a few registers of the longest rounding to fit a fourth block.
   static constexpr int min_blocks = size == 8 && (... || std::is_same_v<Lists, stochastic_list<f16>>) ? 3 : 0;
 };
@@ -95,9 +95,9 @@ template <class Rule, class Measuring, bool HasGrads, std::size_t... Index, clas
 struct step_pass<Rule, Measuring, HasGrads, std::index_sequence<Index...>, Lists...> {
   using shape = pass_shape<Lists...>;
   static constexpr int size = shape::size;
-  static constexpr int piece_size = shape::piece_size;
-  static constexpr int min_blocks = shape::min_blocks;
   static constexpr bool measures = !std::is_same_v<Measuring, not_measuring>;
+  static constexpr int piece_size = measures ? shape::measured_piece_size : shape::piece_size;
+  static constexpr int min_blocks = shape::min_blocks;
 
   template <class... T>
   using each = list_slots<std::index_sequence<Index...>, T...>;
