@@ -93,7 +93,9 @@ def long_sums_that_cancel(library: Library) -> None:
         print(f"{memory_format}: the error of dweight is {ours:.2g}, PyTorch's in float {theirs:.2g}")
         assert ours <= 2 * theirs
 
-        dy -= dy.mean((0, 2, 3), keepdim=True)
+        # Centred in float, all terms would end in the mean's bits, which biases any float sum, even a pairwise one.
+        centred = torch.randn_like(dy, dtype=torch.float64) * 2
+        dy = (centred - centred.mean((0, 2, 3), keepdim=True)).float()
         library.call("batch_norm_backward", *flags, dy, x, y, weight, bias, saved, dx, None, dweight, dbias)
         errors = (dbias - dy.double().sum((0, 2, 3))).abs() / dy.double().square().sum((0, 2, 3)).sqrt()
         print(f"{memory_format}: the error of dbias is {float(errors.max()):.2g} of the norm of dy")

@@ -129,9 +129,10 @@ def test_a_norm_quantizes_its_output(device):
         y, total = fo.layer_norm(x, weight, bias, residual=residual, scaling=scaling)
         return fo.dequantize(y) if scaling else y, total
 
-    inputs = [leaf(device, BF16, 3, 140) for _ in range(2)] + [leaf(device, F32, 140) for _ in range(2)]
+    cols = 652  # A block's scale gives a shorter row more lanes, which add its statistics in another order.
+    inputs = [leaf(device, BF16, 3, cols) for _ in range(2)] + [leaf(device, F32, cols) for _ in range(2)]
     y, total, *gradients = values_and_gradients(partial(norm, scaling="block_1x128"), inputs)
-    assert_quantizes(y, F.layer_norm(total.double(), (140,), inputs[2].double(), inputs[3].double()))
+    assert_quantizes(y, F.layer_norm(total.double(), (cols,), inputs[2].double(), inputs[3].double()))
     assert_same_bits([total, *gradients], values_and_gradients(norm, inputs)[1:])
 
 
