@@ -1,5 +1,7 @@
 # How the project's own programs are compiled. Their sources are .cpp files, whatever FUSEDOPS_BACKEND is.
 
+enable_language(CXX)
+
 # On Hopper `native` means plain sm_90, which lacks the instructions of the fast matrix products.
 if(CMAKE_CUDA_ARCHITECTURES STREQUAL "native" AND "90-real" IN_LIST CMAKE_CUDA_ARCHITECTURES_NATIVE)
   string(REPLACE "90-real" "90a-real" CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES_NATIVE}")

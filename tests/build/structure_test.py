@@ -24,6 +24,8 @@ def layer_of(header: Path) -> str:
 
 def include_problems(header: Path, code: str) -> Iterator[str]:
     for name in re.findall(r"#\s*include <(.*)>", code):
+        if name == f"fusedops/precompiled/{header.name}":  # CMake writes it, into another folder
+            continue
         if name.startswith("fusedops"):
             yield f"includes <{name}> without a relative path"
         elif layer_of(header) != "arch" and not STANDARD_HEADER.fullmatch(name):

@@ -6,6 +6,8 @@
 // A framework that vendors the library can give its copy another name.
 #ifndef FUSEDOPS_NAMESPACE
 #define FUSEDOPS_NAMESPACE fusedops
+#else
+#undef FUSEDOPS_PRECOMPILED  // the precompiled ops have the usual name
 #endif
 
 // Views and dtypes are used inside kernels, so their annotations must be known before any vendor header is.

@@ -39,3 +39,7 @@ FUSEDOPS_HIDDEN std::size_t activate_backward_workspace_bytes(const basic_contex
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/activate.hpp>
+#endif

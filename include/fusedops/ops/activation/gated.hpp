@@ -62,3 +62,7 @@ FUSEDOPS_HIDDEN std::size_t gated_backward_workspace_bytes(const basic_context<A
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/gated.hpp>
+#endif

@@ -49,3 +49,7 @@ FUSEDOPS_HIDDEN std::size_t swiglu_backward_workspace_bytes(const basic_context<
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/swiglu.hpp>
+#endif

@@ -59,3 +59,7 @@ FUSEDOPS_HIDDEN std::size_t attention_workspace_bytes(const basic_context<Arch>&
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/attention.hpp>
+#endif

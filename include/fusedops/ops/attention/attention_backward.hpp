@@ -66,3 +66,7 @@ FUSEDOPS_HIDDEN std::size_t attention_backward_workspace_bytes(
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/attention_backward.hpp>
+#endif

@@ -37,3 +37,7 @@ FUSEDOPS_HIDDEN status embedding(const basic_context<Arch>& ctx, vector_view<Ind
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/embedding.hpp>
+#endif

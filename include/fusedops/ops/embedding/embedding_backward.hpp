@@ -51,3 +51,7 @@ FUSEDOPS_HIDDEN std::size_t embedding_backward_workspace_bytes(const basic_conte
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/embedding_backward.hpp>
+#endif

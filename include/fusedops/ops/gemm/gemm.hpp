@@ -20,3 +20,7 @@ FUSEDOPS_HIDDEN status gemm(const basic_context<Arch>& ctx, const A& a, const B&
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/gemm.hpp>
+#endif

@@ -80,3 +80,7 @@ FUSEDOPS_HIDDEN std::size_t grouped_gemm_weight_grad_workspace_bytes(const basic
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/grouped_gemm.hpp>
+#endif

@@ -41,3 +41,7 @@ FUSEDOPS_HIDDEN std::size_t linear_backward_workspace_bytes(const basic_context<
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/linear.hpp>
+#endif

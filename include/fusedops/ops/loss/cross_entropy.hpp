@@ -91,3 +91,7 @@ FUSEDOPS_DEVICE float cross_entropy_with_grad(team threads, index_t row, const L
 
 }  // namespace device
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/cross_entropy.hpp>
+#endif

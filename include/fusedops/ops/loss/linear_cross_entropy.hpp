@@ -56,3 +56,7 @@ FUSEDOPS_HIDDEN std::size_t linear_cross_entropy_with_grad_workspace_bytes(
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/linear_cross_entropy.hpp>
+#endif

@@ -65,3 +65,7 @@ FUSEDOPS_HIDDEN std::size_t l2_norm_workspace_bytes(const basic_context<Arch>& /
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/l2_norm.hpp>
+#endif

@@ -78,3 +78,7 @@ FUSEDOPS_DEVICE void layer_norm(team threads, index_t row, const X& x, W weight,
 
 }  // namespace device
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/layer_norm.hpp>
+#endif

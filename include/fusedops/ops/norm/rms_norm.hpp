@@ -72,3 +72,7 @@ FUSEDOPS_DEVICE void rms_norm(team threads, index_t row, const X& x, W weight, c
 
 }  // namespace device
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/rms_norm.hpp>
+#endif

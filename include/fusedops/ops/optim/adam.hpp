@@ -27,3 +27,7 @@ FUSEDOPS_HIDDEN status adam(const basic_context<Arch>& ctx, const tensor_list<Gr
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/adam.hpp>
+#endif

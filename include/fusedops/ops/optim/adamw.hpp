@@ -27,3 +27,7 @@ FUSEDOPS_HIDDEN status adamw(const basic_context<Arch>& ctx, const tensor_list<G
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/adamw.hpp>
+#endif

@@ -133,3 +133,7 @@ FUSEDOPS_HIDDEN std::size_t lamb_moments_workspace_bytes(const basic_context<Arc
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/lamb.hpp>
+#endif

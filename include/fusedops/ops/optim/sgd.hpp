@@ -34,3 +34,7 @@ FUSEDOPS_HIDDEN status sgd(const basic_context<Arch>& ctx, const tensor_list<Gra
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/sgd.hpp>
+#endif

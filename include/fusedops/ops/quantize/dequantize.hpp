@@ -35,3 +35,7 @@ FUSEDOPS_HIDDEN status dequantize(const basic_context<Arch>& ctx, const detail::
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/dequantize.hpp>
+#endif

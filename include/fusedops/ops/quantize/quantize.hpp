@@ -41,3 +41,7 @@ FUSEDOPS_DEVICE void quantize(team threads, index_t row, const X& x, const Q& q)
 
 }  // namespace device
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/quantize.hpp>
+#endif

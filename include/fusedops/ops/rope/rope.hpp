@@ -45,3 +45,7 @@ FUSEDOPS_HIDDEN status rope_backward(const basic_context<Arch>& ctx, const heads
 }
 
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/rope.hpp>
+#endif

@@ -54,3 +54,7 @@ FUSEDOPS_DEVICE void log_softmax_backward(team threads, index_t row, const DY& d
 
 }  // namespace device
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/log_softmax.hpp>
+#endif

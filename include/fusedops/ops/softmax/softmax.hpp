@@ -54,3 +54,7 @@ FUSEDOPS_DEVICE void softmax_backward(team threads, index_t row, const DY& dy, m
 
 }  // namespace device
 FUSEDOPS_END_NAMESPACE
+
+#if defined(FUSEDOPS_PRECOMPILED)
+#include <fusedops/precompiled/softmax.hpp>
+#endif
