@@ -1,23 +1,42 @@
-# A user's project that vendors fusedops. BACKEND is host or cuda.
+# A user's project of one source file, for one back end. consumers.py copies it out of the checkout.
+#   WAY       subdirectory, fetch or package
+#   FROM      the folder or URL of the first two
+#   LANGUAGE  CXX, CUDA or HIP. It is the only one, as it may be in a user's project.
+#   LIBRARY   fusedops, host or precompiled
 cmake_minimum_required(VERSION 3.24)
-project(consumer LANGUAGES CXX)
+project(consumer LANGUAGES ${LANGUAGE})
 
-if(BACKEND STREQUAL "cuda")
-  enable_language(CUDA)
+if(NOT LANGUAGE STREQUAL "CXX")
   set(CMAKE_DISABLE_FIND_PACKAGE_Boost ON)  # only the host back end may need it
-  set_source_files_properties(../programs/first_call.cpp PROPERTIES LANGUAGE CUDA)
-  set(library fusedops::fusedops)
+endif()
+
+if(WAY STREQUAL "subdirectory")
+  add_subdirectory("${FROM}" fusedops)
+elseif(WAY STREQUAL "fetch")
+  include(FetchContent)
+  FetchContent_Declare(fusedops GIT_REPOSITORY "${FROM}" GIT_TAG release)
+  FetchContent_MakeAvailable(fusedops)
+elseif(LIBRARY STREQUAL "fusedops")
+  find_package(fusedops REQUIRED)
 else()
-  set(library fusedops::host)
+  find_package(fusedops REQUIRED COMPONENTS ${LIBRARY})
 endif()
 
-add_subdirectory(../../.. fusedops)
-
-get_directory_property(targets DIRECTORY ../../.. BUILDSYSTEM_TARGETS)
-get_directory_property(folders DIRECTORY ../../.. SUBDIRECTORIES)
-if(folders OR NOT targets STREQUAL "fusedops;fusedops_host")
-  message(FATAL_ERROR "fusedops adds more than its two libraries to a user's build: ${targets} ${folders}")
+if(NOT WAY STREQUAL "package")
+  get_directory_property(targets DIRECTORY "${fusedops_SOURCE_DIR}" BUILDSYSTEM_TARGETS)
+  get_directory_property(folders DIRECTORY "${fusedops_SOURCE_DIR}" SUBDIRECTORIES)
+  list(REMOVE_ITEM targets fusedops fusedops_host fusedops_${LIBRARY})
+  if(targets OR folders)
+    message(FATAL_ERROR "fusedops adds more than its libraries to a user's build: ${targets} ${folders}")
+  endif()
 endif()
 
-add_executable(first_call ../programs/first_call.cpp)
-target_link_libraries(first_call PRIVATE ${library})
+set_source_files_properties(main.cpp PROPERTIES LANGUAGE ${LANGUAGE})
+add_library(code OBJECT main.cpp)
+set_target_properties(code PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(code PUBLIC fusedops::${LIBRARY})
+
+add_executable(program)
+add_library(extension SHARED)
+target_link_libraries(program PRIVATE code)
+target_link_libraries(extension PRIVATE code)
