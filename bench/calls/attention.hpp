@@ -9,7 +9,7 @@
 /// Self-attention on contiguous [batch, tokens, heads, size]. `Arguments` in harness/cases/attention.py mirrors it.
 struct attention_case {
   index_t batch, tokens, heads, key_heads, size, value_size, is_causal, packed_sequences;
-  bf16 *q, *k, *v, *out, *d_out, *dq, *dk, *dv;
+  bf16 *q, *k, *v, *out, *dout, *dq, *dk, *dv;
   float* lse;
   std::int32_t* starts;
   void* workspace;  ///< the setting's is too small. While it is null, a call only raises `workspace_bytes`.
@@ -47,6 +47,6 @@ const char* run_attention(const setting* on, attention_case* in, index_t is_back
     return report(fo::attention_backward<Size, ValueSize>(ctx, all...));
   };
   if (is_backward == 0) return forward(q, k, v, rules, out, lse, options);
-  return backward(fo::heads(in->d_out, out.shape), q, k, v, rules, out, lse, fo::heads(in->dq, q.shape),
+  return backward(fo::heads(in->dout, out.shape), q, k, v, rules, out, lse, fo::heads(in->dq, q.shape),
                   fo::heads(in->dk, k.shape), fo::heads(in->dv, v.shape), options);
 }

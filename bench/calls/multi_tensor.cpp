@@ -1,8 +1,8 @@
 #include <fusedops/ops/multi_tensor/axpby.hpp>
 #include <fusedops/ops/multi_tensor/check_finite.hpp>
 #include <fusedops/ops/multi_tensor/flatten.hpp>
+#include <fusedops/ops/multi_tensor/infinity_norm.hpp>
 #include <fusedops/ops/multi_tensor/l2_norm.hpp>
-#include <fusedops/ops/multi_tensor/max_norm.hpp>
 #include <fusedops/ops/multi_tensor/scale_tensors.hpp>
 
 #include "lists.hpp"
@@ -19,8 +19,8 @@ const char* l2_norm_per_tensor(const setting* on, const list* tensors, float* no
   return report(fo::l2_norm(on->context(), *tensors, nullptr, {.per_tensor = fo::vector(norms, tensors->count())}));
 }
 
-const char* max_norm(const setting* on, const list* tensors, float* norm) {
-  return report(fo::max_norm(on->context(), *tensors, norm));
+const char* infinity_norm(const setting* on, const list* tensors, float* norm) {
+  return report(fo::infinity_norm(on->context(), *tensors, norm));
 }
 
 const char* check_finite(const setting* on, const list* tensors, std::int32_t* nonfinite) {

@@ -19,7 +19,7 @@ class communicator {
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int size() const = 0;
   virtual fo::status all_reduce(fo::stream_t stream, void* values, fo::index_t count, fo::wire_type type,
-                                fo::combine how) const = 0;
+                                fo::reduce_op how) const = 0;
   virtual fo::status reduce_scatter(fo::stream_t stream, const void* all, void* own, fo::index_t own_count,
                                     fo::wire_type type) const = 0;
   virtual fo::status all_gather(fo::stream_t stream, const void* own, void* all, fo::index_t own_bytes) const = 0;

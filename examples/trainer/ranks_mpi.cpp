@@ -23,7 +23,7 @@ class adapted final : public communicator {
   [[nodiscard]] int rank() const override { return adapter_.rank(); }
   [[nodiscard]] int size() const override { return adapter_.size(); }
   fo::status all_reduce(fo::stream_t stream, void* values, fo::index_t count, fo::wire_type type,
-                        fo::combine how) const override {
+                        fo::reduce_op how) const override {
     return adapter_.all_reduce(stream, values, count, type, how);
   }
   fo::status reduce_scatter(fo::stream_t stream, const void* all, void* own, fo::index_t own_count,

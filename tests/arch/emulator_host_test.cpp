@@ -67,7 +67,7 @@ TEST_CASE("a misaligned pack that claims to be aligned is an error") {
   alignas(16) const float row[8] = {};
   const auto load_at = [&](int offset) {
     return run({1, 1}, [&](index_t /*block*/) {
-      fo::load_pack(fo::matrix(row + offset, 1, 4), fo::pack_site<4, true>{0, 0, 4, false, false, false});
+      fo::load_pack(fo::matrix(row + offset, 1, 4), fo::detail::pack_site<4, true>{0, 0, 4, false, false, false});
     });
   };
   require_ok(load_at(4));

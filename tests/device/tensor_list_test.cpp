@@ -81,10 +81,11 @@ void check_totals(int count) {
   const device_memory storage(static_cast<index_t>(fo::tensor_list_bytes(count)));
   fo::tensor_list<const char> list;
   require_ok(fo::make_tensor_list(ctx, made.tensors.data(), count, storage.data(), storage.bytes(), list));
-  const buffer<float> of_piece({partials::count_for(list.table()), 2}, made.partials);
+  const buffer<float> of_piece({partials::count_for(fo::detail::table_of(list)), 2}, made.partials);
   const buffer<float> totals({count, 2});
   fo::detail::call call(ctx, "totals", 1);
-  fo::detail::launch_tensor_totals(call, list.table(), partials{reinterpret_cast<fo::floats<2>*>(of_piece.pointer())},
+  fo::detail::launch_tensor_totals(call, fo::detail::table_of(list),
+                                   partials{reinterpret_cast<fo::floats<2>*>(of_piece.pointer())},
                                    write_totals{totals.pointer()});
   require_ok(call.result());
   totals.expect(exactly(made.totals));

@@ -20,12 +20,12 @@ numbers tabulated(index_t count, Value value_at) {
   return all;
 }
 
-inline numbers combined_terms(fo::combine how, index_t first, index_t count) {
+inline numbers combined_terms(fo::reduce_op how, index_t first, index_t count) {
   return tabulated(count, [&](index_t i) {
     double total = term_of(0, first + i);
     for (int rank = 1; rank < communicator_under_test().size(); ++rank) {
       const double term = term_of(rank, first + i);
-      total = how == fo::combine::sum ? total + term : std::max(total, term);
+      total = how == fo::reduce_op::sum ? total + term : std::max(total, term);
     }
     return total;
   });
@@ -40,10 +40,10 @@ TEST_CASE_TEMPLATE("reductions and gathers of every type, apart and in place", T
     const numbers terms = tabulated(count * ranks.size(), [&](index_t i) { return term_of(ranks.rank(), i); });
     const buffer<T> all({1, count * ranks.size()}, terms, {1});
     const buffer<T> own({1, count}, {}, {3});
-    const numbers sums = combined_terms(fo::combine::sum, 0, all.size());
+    const numbers sums = combined_terms(fo::reduce_op::sum, 0, all.size());
 
     require_ok(ranks.reduce_scatter({}, all.pointer(), own.pointer(), count, type));
-    own.expect_near(combined_terms(fo::combine::sum, first, count), 0);
+    own.expect_near(combined_terms(fo::reduce_op::sum, first, count), 0);
     all.expect_unchanged();
     require_ok(ranks.all_gather({}, own.pointer(), all.pointer(), all.bytes(count)));
     all.expect_near(sums, 0);
@@ -53,8 +53,8 @@ TEST_CASE_TEMPLATE("reductions and gathers of every type, apart and in place", T
     require_ok(ranks.all_gather({}, all.pointer() + first, all.pointer(), all.bytes(count)));
     all.expect_near(sums, 0);
 
-    for (const fo::combine how : {fo::combine::sum, fo::combine::max}) {
-      if (how == fo::combine::max && !std::is_integral_v<T>) continue;
+    for (const fo::reduce_op how : {fo::reduce_op::sum, fo::reduce_op::max}) {
+      if (how == fo::reduce_op::max && !std::is_integral_v<T>) continue;
       all.restore();
       require_ok(ranks.all_reduce({}, all.pointer(), all.size(), type, how));
       all.expect_near(combined_terms(how, 0, all.size()), 0);
@@ -83,7 +83,7 @@ TEST_CASE("every pair of ranks exchanges its own number of bytes, and some none"
 
 TEST_CASE("collectives of nothing succeed") {
   const auto& ranks = communicator_under_test();
-  require_ok(ranks.all_reduce({}, nullptr, 0, fo::wire_type::f32, fo::combine::sum));
+  require_ok(ranks.all_reduce({}, nullptr, 0, fo::wire_type::f32, fo::reduce_op::sum));
   require_ok(ranks.reduce_scatter({}, nullptr, nullptr, 0, fo::wire_type::f32));
   require_ok(ranks.all_gather({}, nullptr, nullptr, 0));
   require_ok(ranks.exchange({}, 1, [](int /*only*/) { return fo::transfer{}; }));
@@ -93,8 +93,8 @@ TEST_CASE("a communicator refuses bad arguments") {
   const auto& ranks = communicator_under_test();
   const buffer<float> values({1, 8}, {1});
   float* data = values.pointer();
-  check_invalid(ranks.all_reduce({}, data, 8, fo::wire_type::f32, fo::combine::max), "all_reduce", {"integers"});
-  check_invalid(ranks.all_reduce({}, data, -1, fo::wire_type::f32, fo::combine::sum), "all_reduce", {"values", "-1"});
+  check_invalid(ranks.all_reduce({}, data, 8, fo::wire_type::f32, fo::reduce_op::max), "all_reduce", {"integers"});
+  check_invalid(ranks.all_reduce({}, data, -1, fo::wire_type::f32, fo::reduce_op::sum), "all_reduce", {"values", "-1"});
   check_invalid(ranks.reduce_scatter({}, nullptr, data, 1, fo::wire_type::f32), "reduce_scatter", {"all is null"});
   check_invalid(ranks.all_gather({}, nullptr, data, 4), "all_gather", {"own is null"});
   const auto beyond = [&](int i) { return fo::transfer{i == 0 ? ranks.rank() : ranks.size(), data, 4, data + 1, 4}; };

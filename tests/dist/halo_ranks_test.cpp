@@ -59,7 +59,7 @@ class image_shard {
   }
 
   [[nodiscard]] fo::status by_peers(const fo::halo_mailbox& mailbox, const environment& env,
-                                    const fo::peer_halo_options& options = {}) const {
+                                    const fo::peer_halo_exchange_options& options = {}) const {
     return fo::peer_halo_exchange(env.context(), mailbox, x.matrix(), halo(), options);
   }
 
@@ -165,7 +165,6 @@ TEST_CASE("a rank that is alone gets zeros at both ends") {
   x.restore();
   fo::halo_mailbox mailbox;
   require_ok(mailbox.open(ctx, alone, 4));
-  CHECK(fo::peer_halo_exchange_workspace_bytes(ctx, mailbox, x.matrix(), 1) == 0);
   require_ok(fo::peer_halo_exchange(ctx, mailbox, x.matrix(), 1));
   x.expect_near({0, 1, 2, 0}, 0);
   require_ok(mailbox.close(ctx, alone));
@@ -203,7 +202,7 @@ TEST_CASE("a graph replays peer_halo_exchange") {
 #endif
 
 TEST_CASE("a neighbour that is late sets the fault bit, and no rank then takes a stale halo") {
-  constexpr fo::peer_halo_options impatient{0.02F};
+  constexpr fo::peer_halo_exchange_options impatient{0.02F};
   const open_mailbox mailbox;
   const environment env;
   const int rank = world().rank();
@@ -223,7 +222,7 @@ TEST_CASE("a neighbour that is late sets the fault bit, and no rank then takes a
     require_ok(first.by_peers(mailbox, env));
     first.expect_filled();
     const image_shard<float> second(small_image, 2);
-    require_ok(second.by_peers(mailbox, env, rank == 1 ? impatient : fo::peer_halo_options{}));
+    require_ok(second.by_peers(mailbox, env, rank == 1 ? impatient : fo::peer_halo_exchange_options{}));
     if (rank == 1) second.expect_failed();
     if (rank > 1) second.expect_filled();
   }

@@ -12,7 +12,7 @@ namespace fusedops_test {
 TEST_CASE("a sum of 16-bit floats is rounded once") {
   // Added to 256 one at a time, each 0.75 would be lost.
   const buffer<fo::bf16> value({1, 1}, {world().rank() == 0 ? 256 : 0.75});
-  require_ok(world().all_reduce({}, value.pointer(), 1, fo::wire_type::bf16, fo::combine::sum));
+  require_ok(world().all_reduce({}, value.pointer(), 1, fo::wire_type::bf16, fo::reduce_op::sum));
   value.expect_near({round_to(dtype::bf16, 256 + 0.75 * (world().size() - 1))}, 0);
 }
 
@@ -37,7 +37,7 @@ TEST_CASE("a communicator of some ranks leaves the others out") {
   MPI_Comm_free(&alike);
   CHECK(some.rank() == world().rank() / 2);
   const buffer<std::int32_t> count({1, 1}, {1});
-  require_ok(some.all_reduce({}, count.pointer(), 1, fo::wire_type::i32, fo::combine::sum));
+  require_ok(some.all_reduce({}, count.pointer(), 1, fo::wire_type::i32, fo::reduce_op::sum));
   const int members = (world().size() + 1 - world().rank() % 2) / 2;
   count.expect_near({static_cast<double>(members)}, 0);
 }

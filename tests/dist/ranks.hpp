@@ -21,7 +21,7 @@ class failing_communicator {
   [[nodiscard]] static int size() { return world().size(); }
   [[nodiscard]] int calls() const { return calls_; }
 
-  fo::status all_reduce(fo::stream_t stream, void* values, index_t count, fo::wire_type type, fo::combine how) const {
+  fo::status all_reduce(fo::stream_t stream, void* values, index_t count, fo::wire_type type, fo::reduce_op how) const {
     return fails() ? failure() : world().all_reduce(stream, values, count, type, how);
   }
   fo::status reduce_scatter(fo::stream_t stream, const void* all, void* own, index_t count, fo::wire_type type) const {

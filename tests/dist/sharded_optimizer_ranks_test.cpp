@@ -79,7 +79,7 @@ struct late_communicator {
   [[nodiscard]] static int rank() { return world().rank(); }
   [[nodiscard]] static int size() { return world().size(); }
 
-  fo::status all_reduce(fo::stream_t stream, void* values, index_t count, fo::wire_type type, fo::combine how) const {
+  fo::status all_reduce(fo::stream_t stream, void* values, index_t count, fo::wire_type type, fo::reduce_op how) const {
     CHECK(stream == first.handle());
     return world().all_reduce(stream, values, count, type, how);
   }
@@ -386,7 +386,7 @@ namespace {
 struct lone_communicator {
   [[nodiscard]] static int rank() { return 0; }
   [[nodiscard]] static int size() { return 1; }
-  static fo::status all_reduce(fo::stream_t, void*, index_t, fo::wire_type, fo::combine) { return {}; }
+  static fo::status all_reduce(fo::stream_t, void*, index_t, fo::wire_type, fo::reduce_op) { return {}; }
   static fo::status all_gather(fo::stream_t, const void*, void*, index_t) { return {}; }
   static fo::status reduce_scatter(fo::stream_t stream, const void* all, void* own, index_t count, fo::wire_type) {
     if (count > 0) require_success(GPU_API(MemcpyAsync)(own, all, count * 4, GPU_API(MemcpyDefault), stream));

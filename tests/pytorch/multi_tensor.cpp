@@ -1,8 +1,8 @@
 #include <fusedops/ops/multi_tensor/axpby.hpp>
 #include <fusedops/ops/multi_tensor/check_finite.hpp>
 #include <fusedops/ops/multi_tensor/flatten.hpp>
+#include <fusedops/ops/multi_tensor/infinity_norm.hpp>
 #include <fusedops/ops/multi_tensor/l2_norm.hpp>
-#include <fusedops/ops/multi_tensor/max_norm.hpp>
 #include <fusedops/ops/multi_tensor/scale_tensors.hpp>
 #include <fusedops/ops/multi_tensor/update_loss_scale.hpp>
 
@@ -35,8 +35,8 @@ const char* l2_norm(const setting* on, const list* tensors, float* norm, float* 
   return report(fo::l2_norm(on->context(), *tensors, norm, {fo::vector(per_tensor, tensors->count())}));
 }
 
-const char* max_norm(const setting* on, const list* tensors, float* norm, float* per_tensor) {
-  return report(fo::max_norm(on->context(), *tensors, norm, {fo::vector(per_tensor, tensors->count())}));
+const char* infinity_norm(const setting* on, const list* tensors, float* norm, float* per_tensor) {
+  return report(fo::infinity_norm(on->context(), *tensors, norm, {fo::vector(per_tensor, tensors->count())}));
 }
 
 const char* flatten(const setting* on, const list* tensors, fo::bf16* flat) {

@@ -52,7 +52,7 @@ def axpby(library: Library) -> None:
 
 def norms(library: Library) -> None:
     grads = DeviceList(library)
-    for name, order, tolerance in (("l2_norm", 2, 2**-21), ("max_norm", math.inf, 0)):
+    for name, order, tolerance in (("l2_norm", 2, 2**-21), ("infinity_norm", math.inf, 0)):
         each = torch.stack(torch._foreach_norm([tensor.double() for tensor in grads.copies], order))
         norm, per_tensor = poisoned_like(each[0].float()), poisoned_like(each.float())
         library.call(name, grads.handle, norm, per_tensor)

@@ -26,7 +26,7 @@ Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 class Arguments(ctypes.Structure):
     NUMBERS = ("batch", "tokens", "heads", "key_heads", "size", "value_size", "is_causal", "packed_sequences")
-    POINTERS = ("q", "k", "v", "out", "d_out", "dq", "dk", "dv", "lse", "starts", "workspace")
+    POINTERS = ("q", "k", "v", "out", "dout", "dq", "dk", "dv", "lse", "starts", "workspace")
     _fields_ = (
         *((name, ctypes.c_int64) for name in NUMBERS),
         *((name, ctypes.c_void_p) for name in POINTERS),
@@ -89,14 +89,14 @@ class Problem:
             random(*tokens, shape.key_heads, shape.size),
             random(*tokens, shape.key_heads, shape.values),
         ]
-        self.d_out = random(*tokens, shape.heads, shape.values)
-        self.out = poisoned(*self.d_out.shape)
+        self.dout = random(*tokens, shape.heads, shape.values)
+        self.out = poisoned(*self.dout.shape)
         self.gradients = [poisoned(*tensor.shape) for tensor in self.inputs]
         self.lse = poisoned(shape.batch * shape.heads, shape.tokens, dtype=torch.float32)
         self.starts = torch.tensor(shape.starts, dtype=torch.int32, device="cuda")
         self.arguments = Arguments(
             *(*tokens, shape.heads, shape.key_heads, shape.size, shape.values, shape.causal, len(shape.lengths)),
-            *(tensor.data_ptr() for tensor in (*self.inputs, self.out, self.d_out, *self.gradients, self.lse)),
+            *(tensor.data_ptr() for tensor in (*self.inputs, self.out, self.dout, *self.gradients, self.lse)),
             self.starts.data_ptr() if shape.lengths else None,
         )
         self.run(backward=False)
@@ -141,15 +141,15 @@ class Problem:
                 scores.masked_fill_(torch.ones_like(scores[0], dtype=torch.bool).triu(1), -torch.inf)
             weights = scores.softmax(-1)
             out = (weights if kept is None else weights * kept[sample, of_queries[2]] / (1 - DROPOUT)) @ v
-            d_out = self.d_out[of_queries].transpose(0, 1).float()
-            parts = torch.autograd.grad(out, leaves, d_out) if backward else [out]
+            dout = self.dout[of_queries].transpose(0, 1).float()
+            parts = torch.autograd.grad(out, leaves, dout) if backward else [out]
             for result, place, part in zip(results, places, parts, strict=False):
                 result[place] = part.transpose(0, 1)
         return results
 
     def peers(self) -> dict[str, tuple[Attend, list[Tensor]]]:
-        """Each with q, k, v and d_out as it takes them. cuDNN also gets them with the heads before the tokens."""
-        shape, tensors = self.shape, [*self.inputs, self.d_out]
+        """Each with q, k, v and dout as it takes them. cuDNN also gets them with the heads before the tokens."""
+        shape, tensors = self.shape, [*self.inputs, self.dout]
         if shape.lengths:
             layout = (self.starts, self.starts, max(shape.lengths), max(shape.lengths))
 
@@ -172,13 +172,13 @@ class Problem:
         }
 
 
-def forward_call(attend: Attend, leaves: Sequence[Tensor], _d_out: Tensor) -> Call:
+def forward_call(attend: Attend, leaves: Sequence[Tensor], _dout: Tensor) -> Call:
     return lambda: attend(*leaves)
 
 
-def backward_call(attend: Attend, leaves: Sequence[Tensor], d_out: Tensor) -> Call:
+def backward_call(attend: Attend, leaves: Sequence[Tensor], dout: Tensor) -> Call:
     out = attend(*leaves)
-    return lambda: torch.autograd.grad(out, leaves, d_out, retain_graph=True)
+    return lambda: torch.autograd.grad(out, leaves, dout, retain_graph=True)
 
 
 def peer_calls(problem: Problem, make: Callable[[Attend, Sequence[Tensor], Tensor], Call]) -> dict[str, Call]:
@@ -188,9 +188,9 @@ def peer_calls(problem: Problem, make: Callable[[Attend, Sequence[Tensor], Tenso
     # Autograd runs backward in the stream that ran forward, which must be the one that is captured.
     with torch.cuda.stream(capture_stream()), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for name, (attend, (*inputs, d_out)) in peers.items():
+        for name, (attend, (*inputs, dout)) in peers.items():
             try:
-                call = make(attend, [tensor.detach().requires_grad_() for tensor in inputs], d_out)
+                call = make(attend, [tensor.detach().requires_grad_() for tensor in inputs], dout)
                 call()
                 calls[name] = call
             except RuntimeError as error:

@@ -20,10 +20,10 @@ def merge(out_a: Tensor, lse_a: Tensor, out_b: Tensor, lse_b: Tensor) -> list[Te
     return [out.to(out_a.dtype), lse]
 
 
-def merge_backward(d_out: Tensor, out_a: Tensor, lse_a: Tensor, out_b: Tensor, lse_b: Tensor) -> list[Tensor]:
+def merge_backward(dout: Tensor, out_a: Tensor, lse_a: Tensor, out_b: Tensor, lse_b: Tensor) -> list[Tensor]:
     a, b = torch.sigmoid(lse_a - lse_b), torch.sigmoid(lse_b - lse_a)
-    shift = a * b * (d_out * (out_a.float() - out_b)).sum(-1).transpose(1, 2)
-    return [(d_out * per_channel(a)).to(d_out.dtype), shift, (d_out * per_channel(b)).to(d_out.dtype), -shift]
+    shift = a * b * (dout * (out_a.float() - out_b)).sum(-1).transpose(1, 2)
+    return [(dout * per_channel(a)).to(dout.dtype), shift, (dout * per_channel(b)).to(dout.dtype), -shift]
 
 
 def parts() -> list[Tensor]:

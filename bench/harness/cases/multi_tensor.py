@@ -133,7 +133,7 @@ GPT2 = {"gpt2-124M": LISTS["gpt2-124M"]}
 OPS: dict[str, tuple[Callable[[list[int], Library], Contest], int, dict[str, list[int]]]] = {
     "l2_norm": (partial(whole_norm, "l2_norm", 2), 4, LISTS),
     "l2_norm_per_tensor": (l2_norm_per_tensor, 4, LISTS),
-    "max_norm": (partial(whole_norm, "max_norm", math.inf), 4, GPT2),
+    "infinity_norm": (partial(whole_norm, "infinity_norm", math.inf), 4, GPT2),
     "check_finite": (check_finite, 4, GPT2),
     "unscale": (unscale, 8, LISTS),
     "axpby": (axpby, 12, GPT2),

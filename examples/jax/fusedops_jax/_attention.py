@@ -32,10 +32,10 @@ def _rule(op: str, a: Arguments) -> Recipe:
     if _has(a, "bias"):
         dimensions = broadcast(["b", "(h g)", "s", "t"], a["bias"].shape)
         steps += [("with_input", "bias", dimensions), ("with_output", "dbias", dimensions, True)]
-    renamed = {"alibi_slopes": "slopes", "dout": "d_out"}
+    renamed = {"alibi_slopes": "slopes"}
     if op == "attention":
         return Recipe(steps, ["out", "lse"], renamed)
-    return Recipe([*steps, ("both", "lse", "dlse")], ["dq", "dk", "dv", "dbias", "d_sinks"], renamed)
+    return Recipe([*steps, ("both", "lse", "dlse")], ["dq", "dk", "dv", "dbias", "dsinks"], renamed)
 
 
 def _at_offset(run_shard: Run, a: Arguments, shard: Shard) -> Outputs:

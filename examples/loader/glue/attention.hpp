@@ -98,8 +98,8 @@ struct attention_backward {
 
   fo::status operator()(const pass& how) const {
     fo::attention_options options = in.options(numbers);
-    options.d_sinks = dsinks.vector();
-    options.d_lse = dlse.matrix();
+    options.dsinks = dsinks.vector();
+    options.dlse = dlse.matrix();
     return go(how, dout.heads(), in.q.heads(), in.k.heads(), in.v.heads(), in.rules(numbers, dbias), out.heads(),
               lse.matrix(), dq.heads(), dk.heads(), dv.heads(), options);
   }

@@ -57,7 +57,8 @@ class workspace_claims {
 class call_checks : public operands {
  public:
   using operands::fail;
-  using operands::operands;
+
+  call_checks(const char* op, int pack_size) : operands(op, pack_size) {}
 
   [[nodiscard]] bool ok() const { return result_.ok(); }
   [[nodiscard]] const status& result() const { return result_; }

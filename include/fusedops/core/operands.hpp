@@ -17,8 +17,6 @@ struct operand_access;
 /// matrix that is read, because every op reads an element before it writes the same position.
 class operands {
  public:
-  operands(const char* op, int pack_size) : op_(op), pack_size_(pack_size) {}
-
   /// Tensors that the kernel accesses with `load_pack` and `store_pack`.
   template <class T>
   void reads(const char* name, matrix_view<T> view) {
@@ -56,6 +54,8 @@ class operands {
   }
 
  protected:
+  operands(const char* op, int pack_size) : op_(op), pack_size_(pack_size) {}
+
   friend struct detail::operand_access;
 
   static constexpr unsigned written = 1;

@@ -24,6 +24,8 @@ struct floats {
   FUSEDOPS_HOST_DEVICE float operator[](int i) const { return value[i]; }
 };
 
+namespace FUSEDOPS_DETAIL {
+
 /// Where a thread's pack lies. Packs start at multiples of `size` columns, whatever the addresses are, and
 /// neighbouring lanes hold neighbouring packs. `Aligned` promises that every pack is whole and aligned.
 template <int Size, bool Aligned>
@@ -39,6 +41,8 @@ struct pack_site {
   bool left_is_inner;   ///< the lane before this one has the previous pack, and that is inner
   bool right_has_next;  ///< the lane after this one has the next pack
 };
+
+}  // namespace detail
 
 template <class T, int Size>
 FUSEDOPS_DEVICE floats<Size> to_floats(const pack<T, Size>& stored) {

@@ -80,7 +80,7 @@ FUSEDOPS_DEVICE void clear_from(pack<T, Size>& stored, int count) {
 /// The pack of `view` at `at`. Elements that do not exist read as zero.
 template <class T, int Size, bool Aligned>
 FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const matrix_view<T>& view,
-                                                             const pack_site<Size, Aligned>& at) {
+                                                             const detail::pack_site<Size, Aligned>& at) {
   using pack_type = pack<std::remove_const_t<T>, Size>;
   pack_type loaded{};
   // Alignment is judged by the row, which is the same for all of its packs.
@@ -100,14 +100,15 @@ FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const matrix_view<T
 
 /// The pack of a per-column vector. A vector that is left out reads as zeros.
 template <class T, int Size, bool Aligned>
-FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const vector_view<T>& view, pack_site<Size, Aligned> at) {
+FUSEDOPS_DEVICE pack<std::remove_const_t<T>, Size> load_pack(const vector_view<T>& view,
+                                                             detail::pack_site<Size, Aligned> at) {
   if (view.data == nullptr) at.count = 0;
   return load_pack(detail::as_row(view), at);
 }
 
 /// Stores the elements of `stored` that exist. Every lane of the wave must call it, those with no elements too.
 template <class T, int Size, bool Aligned>
-FUSEDOPS_DEVICE void store_pack(const matrix_view<T>& view, const pack_site<Size, Aligned>& at,
+FUSEDOPS_DEVICE void store_pack(const matrix_view<T>& view, const detail::pack_site<Size, Aligned>& at,
                                 const pack<T, Size>& stored) {
   T* to = view.data + at.row * view.stride + at.col;
   if constexpr (Aligned) {

@@ -5,6 +5,10 @@
 #include "amax.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
+namespace FUSEDOPS_DETAIL {
+struct team_access;
+}  // namespace detail
+
 namespace device {
 
 /// Shared memory for a team that is larger than a wave. It needs no initialization.
@@ -26,9 +30,10 @@ class team {
 
   FUSEDOPS_DEVICE int lanes() const { return scratch_ != nullptr ? block_threads() : wave_size(); }
   FUSEDOPS_DEVICE int lane() const { return thread_index() % lanes(); }
-  FUSEDOPS_DEVICE team_scratch* scratch() const { return scratch_; }
 
  private:
+  friend struct detail::team_access;
+
   FUSEDOPS_DEVICE explicit team(team_scratch* scratch) : scratch_(scratch) {}
 
   team_scratch* scratch_;
@@ -172,10 +177,14 @@ FUSEDOPS_DEVICE team block_team() {
   return {device::thread_index(), device::block_threads(), device::shared<device::team_scratch>(0)};
 }
 
+struct team_access {
+  FUSEDOPS_DEVICE static device::team_scratch* scratch(device::team threads) { return threads.scratch_; }
+};
+
 /// For one call from a user's kernel. Other waves may still be reading the scratch for the call before.
 FUSEDOPS_DEVICE team start_team(device::team threads) {
-  if (threads.scratch() != nullptr) device::sync_block();
-  return {threads.lane(), threads.lanes(), threads.scratch()};
+  if (team_access::scratch(threads) != nullptr) device::sync_block();
+  return {threads.lane(), threads.lanes(), team_access::scratch(threads)};
 }
 
 }  // namespace detail

@@ -2,7 +2,7 @@
 //
 //   int rank() const;
 //   int size() const;
-//   status all_reduce(stream_t, void* values, index_t count, wire_type, combine) const;
+//   status all_reduce(stream_t, void* values, index_t count, wire_type, reduce_op) const;
 //   status reduce_scatter(stream_t, const void* all, void* own, index_t own_count, wire_type) const;
 //   status all_gather(stream_t, const void* own, void* all, index_t own_bytes) const;
 //   template <class TransferAt> status exchange(stream_t, int count, TransferAt transfer_at) const;
@@ -22,7 +22,7 @@ FUSEDOPS_BEGIN_NAMESPACE
 enum class wire_type : std::uint8_t { f32, f16, bf16, i32, i64 };
 
 /// `max` is for integers only: transports disagree on NaN.
-enum class combine : std::uint8_t { sum, max };
+enum class reduce_op : std::uint8_t { sum, max };
 
 /// Bytes to one rank and from it, which may be this one. A side of no bytes is left out, so the peer's matching side
 /// must have none either. Several transfers with one peer match in their order.

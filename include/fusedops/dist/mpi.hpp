@@ -39,7 +39,7 @@ class mpi_communicator {
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
 
-  FUSEDOPS_HIDDEN status all_reduce(stream_t stream, void* values, index_t count, wire_type type, combine how) const {
+  FUSEDOPS_HIDDEN status all_reduce(stream_t stream, void* values, index_t count, wire_type type, reduce_op how) const {
     detail::wire_checks checks("all_reduce", state_, INT_MAX);
     checks.buffer("values", values, count);
     checks.combination(type, how);
@@ -49,7 +49,7 @@ class mpi_communicator {
     // MPI_Allreduce may give the ranks different roundings, and they would drift apart.
     attempt(steps, [&] {
       return MPI_Reduce(rank_ == 0 ? MPI_IN_PLACE : host.get(), rank_ == 0 ? host.get() : nullptr,
-                        static_cast<int>(count), type_of(type), how == combine::sum ? MPI_SUM : MPI_MAX, 0, handle_);
+                        static_cast<int>(count), type_of(type), how == reduce_op::sum ? MPI_SUM : MPI_MAX, 0, handle_);
     });
     attempt(steps, [&] { return MPI_Bcast(host.get(), static_cast<int>(count), type_of(type), 0, handle_); });
     steps.upload(values, host.get(), count, type);

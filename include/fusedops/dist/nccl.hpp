@@ -24,13 +24,13 @@ class nccl_communicator {
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
 
-  FUSEDOPS_HIDDEN status all_reduce(stream_t stream, void* values, index_t count, wire_type type, combine how) const {
+  FUSEDOPS_HIDDEN status all_reduce(stream_t stream, void* values, index_t count, wire_type type, reduce_op how) const {
     detail::wire_checks checks("all_reduce", state_, INT64_MAX);
     checks.buffer("values", values, count);
     checks.combination(type, how);
     if (!checks.ok() || count == 0) return checks.result();
     return outcome("all_reduce", ncclAllReduce(values, values, static_cast<std::size_t>(count), type_of(type),
-                                               how == combine::sum ? ncclSum : ncclMax, handle_, stream));
+                                               how == reduce_op::sum ? ncclSum : ncclMax, handle_, stream));
   }
 
   FUSEDOPS_HIDDEN status reduce_scatter(stream_t stream, const void* all, void* own, index_t own_count,

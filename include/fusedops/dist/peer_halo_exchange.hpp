@@ -62,7 +62,7 @@ class halo_mailbox {
   double ticks_per_second_ = 0;
 };
 
-struct peer_halo_options {
+struct peer_halo_exchange_options {
   float timeout_seconds = 30;  ///< how long a kernel waits for the neighbours, at most a day
 };
 
@@ -97,19 +97,10 @@ struct mailbox_access {
 /// Fails, and writes nothing, as `halo_exchange` does, or if the mailbox is closed or too small.
 template <class Arch, class T>
 FUSEDOPS_HIDDEN status peer_halo_exchange(const basic_context<Arch>& ctx, const halo_mailbox& mailbox, matrix_view<T> x,
-                                          index_t halo, const peer_halo_options& options = {}) {
+                                          index_t halo, const peer_halo_exchange_options& options = {}) {
   detail::call op(ctx, "peer_halo_exchange", 1);
   detail::mailbox_access::exchange(op, mailbox, detail::declare_halo(op, x, halo), options.timeout_seconds);
   return op.result();
-}
-
-/// Zero: the mailbox is all that it needs.
-template <class Arch, class T>
-FUSEDOPS_HIDDEN std::size_t peer_halo_exchange_workspace_bytes(const basic_context<Arch>& /*ctx*/,
-                                                               const halo_mailbox& /*mailbox*/, matrix_view<T> /*x*/,
-                                                               index_t /*halo*/,
-                                                               const peer_halo_options& /*options*/ = {}) {
-  return 0;
 }
 
 FUSEDOPS_END_NAMESPACE

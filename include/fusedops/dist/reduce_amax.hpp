@@ -33,15 +33,8 @@ FUSEDOPS_HIDDEN status reduce_amax(const basic_context<Arch>& ctx, const Communi
   if (!op.ready()) return op.result();
   op.launch({detail::ceil_div(amaxes.size, kernel::max_threads), kernel::max_threads}, kernel{amaxes});
   // Magnitudes are in the order of their bits, and a maximum of floats may drop NaN.
-  op.all_reduce(vector(reinterpret_cast<std::int32_t*>(amaxes.data), amaxes.size), combine::max);
+  op.all_reduce(vector(reinterpret_cast<std::int32_t*>(amaxes.data), amaxes.size), reduce_op::max);
   return op.result();
-}
-
-/// Zero: it works in place.
-template <class Arch, class Communicator>
-FUSEDOPS_HIDDEN std::size_t reduce_amax_workspace_bytes(const basic_context<Arch>& /*ctx*/,
-                                                        const Communicator& /*ranks*/, vector_view<float> /*amaxes*/) {
-  return 0;
 }
 
 FUSEDOPS_END_NAMESPACE

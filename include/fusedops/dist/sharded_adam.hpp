@@ -18,7 +18,7 @@ status take_sharded_adam_step(const basic_context<Arch>& ctx, const Communicator
   const adam_rule<Decoupled> rule(options);
   const step_options common = op.common_control(options.control, 2);
   const auto grads = shard.grads();
-  step_call<Arch> optimizer(op, "grads", grads.table());
+  step_call<Arch> optimizer(op, "grads", table_of(grads));
   optimizer.start(rule, step, common);
   op.agree(options.control);
   optimizer.update(rule, grads, shard.masters(), shard.state(0), shard.state(1));

@@ -31,7 +31,7 @@ FUSEDOPS_HIDDEN status sharded_lamb(const basic_context<Arch>& ctx, const Commun
   const auto plan = detail::sharded_lamb_plan(shard);
   const step_options common = op.common_control(options.control, 2);
   const auto grads = shard.grads();
-  detail::step_call<Arch> optimizer(op, "grads", grads.table());
+  detail::step_call<Arch> optimizer(op, "grads", detail::table_of(grads));
   op.uses_workspace(plan.workspace.bytes());
   optimizer.start(settings, step, common);
 

@@ -4,7 +4,7 @@
 // whole vocabulary. In all of them:
 //   logits, dlogits  [rows, this rank's columns], of which there may be none
 //   shard            where those columns lie; it is refused unless they are within its total
-//   labels, options  the same on every rank. Labels, `ignore_index` and `vocab_size` count over the whole vocabulary.
+//   labels, options  the same on every rank. Labels, `ignore_index` and `num_classes` count over the whole vocabulary.
 //
 // Every rank gets the same bits in `loss` and `options.logsumexp`, and every rank reports a bad label.
 #pragma once

@@ -13,18 +13,18 @@ struct delayed_scaling_options {
 
 struct tensor_scaling_options {
   bool power_of_two = false;
-  float epsilon = 0;      ///< the least amax
+  float min_amax = 0;     ///< the least amax
   float* amax = nullptr;  ///< on the device; gets the tensor's amax, if given
 };
 
 struct row_scaling_options {
   bool power_of_two = false;
-  float epsilon = 0;
+  float min_amax = 0;
 };
 
 struct block_scaling_options {
   bool power_of_two = true;
-  float epsilon = 0;
+  float min_amax = 0;
 };
 
 /// How an MX block's amax becomes its power of two.

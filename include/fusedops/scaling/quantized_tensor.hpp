@@ -49,8 +49,8 @@ struct quantized_tensor {
       call.require(options.rule <= e8m0_rule::nearest, "rule is %d, not round_up, floor or nearest",
                    static_cast<int>(options.rule));
     } else if constexpr (mode::kind != mode_kind::nvfp4) {
-      call.require(options.epsilon >= 0 && options.epsilon <= FLT_MAX, "epsilon is %g, it must be in [0, %g]",
-                   static_cast<double>(options.epsilon), static_cast<double>(FLT_MAX));
+      call.require(options.min_amax >= 0 && options.min_amax <= FLT_MAX, "min_amax is %g, it must be in [0, %g]",
+                   static_cast<double>(options.min_amax), static_cast<double>(FLT_MAX));
     }
     if constexpr (mode::has_tensor_amax || mode::kind == mode_kind::delayed) {
       if (is_amax_known) {
@@ -91,7 +91,7 @@ struct quantized_tensor {
     if constexpr (mode::kind == mode_kind::delayed) {
       return address_of(options.multiplier);
     } else if constexpr (mode::kind == mode_kind::tensor) {
-      const std::uint64_t rule = (format + (options.power_of_two ? 1 : 0)) << 32 | bits_in(options.epsilon);
+      const std::uint64_t rule = (format + (options.power_of_two ? 1 : 0)) << 32 | bits_in(options.min_amax);
       return (rule * 0x9E3779B97F4A7C15U) ^ address_of(known_amax);
     } else {
       return 0;

@@ -32,7 +32,7 @@ FUSEDOPS_DEVICE float unless_infinite(float value, std::uint32_t cap = largest_f
 template <class T, class Options>
 FUSEDOPS_DEVICE chosen_scale<float> float_scale(float amax, const Options& options, std::uint32_t cap) {
   constexpr std::uint32_t largest = format_of<T>::largest;
-  std::uint32_t bits = larger(bits_in(amax), bits_in(options.epsilon) & magnitude_mask);
+  std::uint32_t bits = larger(bits_in(amax), bits_in(options.min_amax) & magnitude_mask);
   if (!is_positive_and_finite(bits)) bits = largest;
   if (options.power_of_two) {
     // The quotient's exponent is the difference of the bits, as no format's quotient rounds up to a power of two.

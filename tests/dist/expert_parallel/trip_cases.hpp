@@ -115,7 +115,7 @@ void check_planning(trip_problem& p, own_plan& own) {
   const buffer<Index> experts({p.tokens(), p.routes.k}, p.routes.experts[p.rank], p.place(p.routes.k));
   const buffer<std::int32_t> dropped({1, p.routes.ranks});
   const bool counts_dropped = p.random.one_in(2);
-  const fo::moe_plan_options options{counts_dropped ? dropped.vector() : fo::none};
+  const fo::moe_make_plan_options options{counts_dropped ? dropped.vector() : fo::none};
   require_ok(WITH_WORKSPACE(moe_make_plan, p.ranks, experts.matrix(), own.plan, options));
   REQUIRE(own.plan.received_rows() == p.rows());
   CHECK(p.ranks.log().size() == (p.routes.capacity == 0 ? 1 : 0));

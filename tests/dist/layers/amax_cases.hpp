@@ -16,7 +16,6 @@ TEST_CASE("reduce_amax gives every rank the largest of each amax") {
     const numbers all = concatenated(amaxes.values(), MPI_COMM_WORLD);
     numbers largest(count);
     for (std::size_t i = 0; i < all.size(); ++i) largest[i % count] = std::fmax(largest[i % count], all[i]);
-    CHECK(fo::reduce_amax_workspace_bytes(fo::context{}, world(), amaxes.vector()) == 0);
     require_ok(fo::reduce_amax(fo::context{}, world(), amaxes.vector()));
     amaxes.expect(exactly(largest));
   }

@@ -87,7 +87,7 @@ class vocabulary_shard {
 
  private:
   [[nodiscard]] const buffer<T>& gradient() const { return in_place_ ? logits : dlogits; }
-  [[nodiscard]] index_t classes() const { return options.vocab_size > 0 ? options.vocab_size : whole_.cols; }
+  [[nodiscard]] index_t classes() const { return options.num_classes > 0 ? options.num_classes : whole_.cols; }
   [[nodiscard]] index_t losses() const { return options.reduction == fo::reduction::none ? whole_.rows : 1; }
   void check_faults() const { env.expect_faults(has_bad_labels_ ? fo::fault::label_out_of_range : 0); }
 
@@ -104,8 +104,8 @@ class vocabulary_shard {
     drawn.z_loss = random_.one_in(3) ? 0.01F : 0;
     drawn.soft_cap = random_.one_in(3) ? 5 : 0;
     drawn.grad_scale = 4;
-    if (random_.one_in(3)) drawn.vocab_size = whole_.cols - random_.below(whole_.cols);
-    if (random_.one_in(3)) drawn.ignore_index = random_.below(drawn.vocab_size > 0 ? drawn.vocab_size : whole_.cols);
+    if (random_.one_in(3)) drawn.num_classes = whole_.cols - random_.below(whole_.cols);
+    if (random_.one_in(3)) drawn.ignore_index = random_.below(drawn.num_classes > 0 ? drawn.num_classes : whole_.cols);
     return drawn;
   }
 
@@ -231,9 +231,9 @@ TEST_CASE("vocab_parallel_cross_entropy refuses bad arguments before any collect
     check_refused(fo::status_code::invalid_argument, "shard.first");
   }
   problem.shard = shard;
-  problem.options.vocab_size = 65;
-  check_refused(fo::status_code::invalid_argument, "vocab_size is 65, shard.total has 64");
-  problem.options.vocab_size = 0;
+  problem.options.num_classes = 65;
+  check_refused(fo::status_code::invalid_argument, "num_classes is 65, shard.total has 64");
+  problem.options.num_classes = 0;
   ++problem.dlogits.view.rows;
   check_invalid(problem.with_grad(ranks, problem.logits.matrix()), "vocab_parallel_cross_entropy_with_grad",
                 {"dlogits"});

@@ -47,7 +47,7 @@ fo::status run_attention(rank_call& call, const fo::key_window& window, const Ru
   options.window = window;
   options.window.right += call.offset('s');
   options.sinks = call.vector("sinks");
-  options.d_sinks = call.vector("d_sinks");
+  options.dsinks = call.vector("dsinks");
   options.queries = {call.vector<std::int32_t>("query_starts"), call.vector<std::int32_t>("query_lengths")};
   options.keys = {call.vector<std::int32_t>("key_starts"), call.vector<std::int32_t>("key_lengths")};
 
@@ -55,13 +55,13 @@ fo::status run_attention(rank_call& call, const fo::key_window& window, const Ru
     call.lend_workspace(fo::attention_workspace_bytes<head_size>(call.ctx, q, k, v, rules, out, lse, options));
     return fo::attention<head_size>(call.ctx, q, k, v, rules, out, lse, options);
   }
-  const auto d_out = call.heads<f16>("d_out");
+  const auto dout = call.heads<f16>("dout");
   const auto dq = call.heads<f16>("dq");
   const auto dk = call.heads<f16>("dk");
   const auto dv = call.heads<f16>("dv");
-  call.lend_workspace(fo::attention_backward_workspace_bytes<head_size>(call.ctx, d_out, q, k, v, rules, out, lse, dq,
-                                                                        dk, dv, options));
-  return fo::attention_backward<head_size>(call.ctx, d_out, q, k, v, rules, out, lse, dq, dk, dv, options);
+  call.lend_workspace(
+      fo::attention_backward_workspace_bytes<head_size>(call.ctx, dout, q, k, v, rules, out, lse, dq, dk, dv, options));
+  return fo::attention_backward<head_size>(call.ctx, dout, q, k, v, rules, out, lse, dq, dk, dv, options);
 }
 
 /// One list of score rules serves all forms: those that a form lacks change nothing.
@@ -92,7 +92,7 @@ sharded_op attention_op(bool is_backward) {
        {"k", unit},
        {"v", unit},
        {"out", unit},
-       {"d_out", unit},
+       {"dout", unit},
        {"sinks", unit},
        {"lse", {2, 3}},
        {"slopes", {0, 0.5}}},

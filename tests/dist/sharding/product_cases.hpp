@@ -78,8 +78,8 @@ TEST_CASE("grouped products split their rows, if the sizes follow") {
     const auto dy = call.matrix<bf16>("dy");
     const auto x = call.matrix<bf16>("x");
     const auto sizes = own_group_sizes(call);
-    call.lend_workspace(fo::grouped_gemm_weight_grad_workspace_bytes(call.ctx, dy, x, sizes, call.matrix("dw")));
-    return fo::grouped_gemm_weight_grad(call.ctx, dy, x, sizes, call.matrix("dw"));
+    call.lend_workspace(fo::grouped_gemm_weight_grad_workspace_bytes(call.ctx, dy, x, sizes, call.matrix("dweight")));
+    return fo::grouped_gemm_weight_grad(call.ctx, dy, x, sizes, call.matrix("dweight"));
   }));
 }
 
@@ -131,8 +131,8 @@ fo::status run_scaled_weight_grad(rank_call& call) {
   const auto x = fo::transposed(quantized_operand<lines_128>(call, "x"));
   const auto sizes = own_group_sizes(call);
   fo::basic_context<Arch> ctx;
-  call.lend_workspace(ctx, fo::grouped_gemm_weight_grad_workspace_bytes(ctx, dy, x, sizes, call.matrix("dw")));
-  return fo::grouped_gemm_weight_grad(ctx, dy, x, sizes, call.matrix("dw"));
+  call.lend_workspace(ctx, fo::grouped_gemm_weight_grad_workspace_bytes(ctx, dy, x, sizes, call.matrix("dweight")));
+  return fo::grouped_gemm_weight_grad(ctx, dy, x, sizes, call.matrix("dweight"));
 }
 
 template <class Arch>

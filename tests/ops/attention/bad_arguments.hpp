@@ -41,7 +41,7 @@ inline void spoil_each_call(const std::function<void(const attention_spoiler&, a
     spec.queries.lengths = {5, 1, 0};
     spec.keys.lengths = {2, 3, 1};
     if (!kind.has(rule::bias)) spec.keys.starts = {0, 2, 6, 7};
-    spec.has_sinks = spec.has_d_sinks = spec.has_d_lse = spec.has_key_on_device = true;
+    spec.has_sinks = spec.has_dsinks = spec.has_dlse = spec.has_key_on_device = true;
     attention_problem made(kind, spec);
     environment env;
     env.reserve_workspace(index_t{1} << 22);
@@ -130,7 +130,7 @@ TEST_CASE("options and rules out of range are refused") {
     }
     spoil.check_refused(spec.scale, 0.0F, {"scale"});
     if (spoil.which == pass::forward) return;
-    spoil.check_refused(made.sinks.view, {}, {"d_sinks", "sinks is not"});
+    spoil.check_refused(made.sinks.view, {}, {"dsinks", "sinks is not"});
     spoil.check_refused(made.saved_lse.view, {}, {"lse"});
   });
 }

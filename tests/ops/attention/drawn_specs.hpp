@@ -78,9 +78,9 @@ class spec_drawer {
     spec.window = one_of({{}, fo::causal, fo::causal_bottom_right, sliding, sliding});
     if (random_.one_in(3)) spec.scale = static_cast<float>(random_.between(0.3, 2) * spec.scale_or_default());
     spec.has_lse = !random_.one_in(8);
-    spec.has_d_lse = random_.one_in(3);
+    spec.has_dlse = random_.one_in(3);
     spec.has_sinks = random_.one_in(3);
-    spec.has_d_sinks = spec.has_sinks && !random_.one_in(4);
+    spec.has_dsinks = spec.has_sinks && !random_.one_in(4);
     spec.multiprocessor_cap = one_of({0, 0, 1, 2, 3});
     spec.spread = one_of({1, 2, 2, 4});
   }
@@ -98,7 +98,7 @@ class spec_drawer {
     using a = arrangement;
     spec.layout = one_of({a::dense, a::dense, a::padded, a::padded, a::padded, a::scattered});
     if (spec.packs_qkv || !random_.one_in(4)) return;
-    spec.odd_tensor = one_of({"q", "k", "v", "d_out"});
+    spec.odd_tensor = one_of({"q", "k", "v", "dout"});
     spec.odd_place.broadcasts[random_.below(3)] = true;
   }
 

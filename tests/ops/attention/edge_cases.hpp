@@ -68,7 +68,7 @@ TEST_CASE("any extent but the head size may be zero") {
       specs.push_back(specs[0]);
       specs.back().queries = specs.back().keys = token_side::packed({}, 3);
     }
-    for (attention_spec& spec : specs) spec.has_sinks = spec.has_d_sinks = spec.has_d_lse = true;
+    for (attention_spec& spec : specs) spec.has_sinks = spec.has_dsinks = spec.has_dlse = true;
     check_problems(kind, specs);
   });
 }
@@ -78,11 +78,11 @@ TEST_CASE("a NaN in any input reaches exactly the results that depend on it") {
     // Whether a NaN behind a hidden or dropped score shows is left open.
     if (kind.has(rule::user_mask)) return;
     attention_spec spec = simple_spec(kind, 1, on_gpu ? 150 : 20, on_gpu ? 200 : 24, 2, 2);
-    spec.has_sinks = spec.has_d_sinks = spec.has_d_lse = true;
+    spec.has_sinks = spec.has_dsinks = spec.has_dlse = true;
     spec.dropout = 0;
     attention_problem made(kind, spec);
     random_source random(1);
-    for (heads_tensor* input : {&made.q, &made.k, &made.v, &made.d_out, &made.d_lse, &made.sinks, &made.bias}) {
+    for (heads_tensor* input : {&made.q, &made.k, &made.v, &made.dout, &made.dlse, &made.sinks, &made.bias}) {
       if (!attention_problem::exists(*input) || (!on_gpu && !random.one_in(2) && !kind.rules.empty())) continue;
       INFO("NaN in ", input->name);
       const numbers clean = input->values();
@@ -114,7 +114,7 @@ TEST_CASE("bad starts or lengths set the fault word, and make every sequence emp
         // Queries without a layout of their own stay rows that see no key, whose `lse` would be the sink.
         if (side == &attention_spec::keys && specs.size() % 4 == 0) continue;
         if (side == &attention_spec::keys) spec.queries.lengths = {9, 4};
-        spec.has_sinks = spec.has_d_sinks = true;
+        spec.has_sinks = spec.has_dsinks = true;
       }
     }
     check_problems(kind, specs);

@@ -63,7 +63,7 @@ TEST_CASE("backward takes more than 65535 sequences or heads" * doctest::test_su
 inline attention_spec spec_with_device_options(const attention_kind& kind) {
   attention_spec spec = simple_spec(kind, 2, 150, 200, 2, 1);
   spec.keys.lengths = {200, 77};
-  spec.has_sinks = spec.has_d_sinks = spec.has_d_lse = spec.has_key_on_device = true;
+  spec.has_sinks = spec.has_dsinks = spec.has_dlse = spec.has_key_on_device = true;
   return spec;
 }
 

@@ -68,7 +68,7 @@ fo::status call_attention(const attention_problem& made, pass which, environment
     return forward(q, k, v, rules..., made.out.as_heads<T>(), attention_problem::rows_of<float>(made.lse),
                    made.options());
   }
-  return backward(made.d_out.as_heads<const T>(), q, k, v, rules..., made.saved_out.as_heads<T>(),
+  return backward(made.dout.as_heads<const T>(), q, k, v, rules..., made.saved_out.as_heads<T>(),
                   attention_problem::rows_of<float>(made.saved_lse), made.dq.as_heads<T>(), made.dk.as_heads<T>(),
                   made.dv.as_heads<T>(), made.options());
 }

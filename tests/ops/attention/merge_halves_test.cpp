@@ -57,7 +57,7 @@ struct pass {
   void backward(const result& upstream, const f16_heads& dq, const inputs& to) {
     auto ctx = env.context<target_32>();
     fo::attention_options options{window};
-    options.d_lse = upstream.lse.matrix();
+    options.dlse = upstream.lse.matrix();
     const auto with = [&](auto call) {
       return call(ctx, upstream.out.all(), from.q.all(), from.k.between(first, last), from.v.between(first, last),
                   written.out.all(), written.lse.matrix(), dq.all(), to.k.between(first, last),

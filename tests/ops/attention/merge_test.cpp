@@ -120,7 +120,7 @@ struct merge_problem {
   // Where the results go. The first ones are forward's.
   const heads_tensor* out_to[2] = {&first_result.out, &second_result.out};
   const tensor* lse_to[2] = {&first_result.lse, &second_result.lse};
-  bool has_d_lse = true;
+  bool has_dlse = true;
   fo::stream_t stream{};
 
   explicit merge_problem(const merge_spec& given) : spec(given) { draw(); }
@@ -149,7 +149,7 @@ struct merge_problem {
   [[nodiscard]] fo::status backward() const {
     return fo::merge_attention_backward(
         fo::basic_context<Arch>(stream), upstream.out.as_heads<A>(),
-        has_d_lse ? upstream.lse.as_matrix<float>() : fo::matrix_view<float>{}, a.out.as_heads<A>(),
+        has_dlse ? upstream.lse.as_matrix<float>() : fo::matrix_view<float>{}, a.out.as_heads<A>(),
         a.lse.as_matrix<float>(), b.out.as_heads<const B>(), b.lse.as_matrix<float>(), out_to[0]->as_heads<A>(),
         lse_to[0]->as_matrix<float>(), out_to[1]->as_heads<B>(), lse_to[1]->as_matrix<float>());
   }
@@ -164,7 +164,7 @@ struct merge_problem {
   void verify_forward() const { expect(0, merged(spec.shape, values_of(a), values_of(b))); }
 
   void verify_backward() const {
-    const part_values from{upstream.out.values(), has_d_lse ? upstream.lse.values() : numbers(upstream.lse.size())};
+    const part_values from{upstream.out.values(), has_dlse ? upstream.lse.values() : numbers(upstream.lse.size())};
     expect(0, gradient_of(spec.shape, values_of(a), values_of(b), from));
     expect(1, gradient_of(spec.shape, values_of(b), values_of(a), from));
   }
@@ -200,7 +200,7 @@ void check_drawn_calls() {
     const fo::head_extents shape{1 + random.below(3), 1 + random.below(2 + 4000 / (heads * size + 50)), heads, size};
     Problem made({shape, static_cast<arrangement>(random.below(3)), static_cast<std::uint64_t>(seed),
                   random.one_in(3) ? 200.0 : 3.0});
-    made.has_d_lse = random.one_in(2);
+    made.has_dlse = random.one_in(2);
     if (random.one_in(2)) made.out_to[0] = random.one_in(2) ? &made.a.out : &made.upstream.out;
     if (random.one_in(2)) made.out_to[1] = &made.b.out;
     const tensor* const inputs[] = {&made.a.lse, &made.b.lse, &made.upstream.lse};
@@ -327,9 +327,9 @@ TEST_CASE("bad arguments are refused") {
     check(is_backward, {"out_a", "overlaps"},
           [](in_bf16& made) { made.first_result.lse.view.data = made.a.out.view.data; });
   }
-  check(true, {"d_lse is 8 x 5"}, [](in_bf16& made) { made.upstream.lse.view.cols = 5; });
-  check(true, {"d_out_b", "overlaps", "d_out_a"}, [](in_bf16& made) { made.out_to[0] = made.out_to[1] = &made.a.out; });
-  check(true, {"d_lse_b", "overlaps", "d_lse_a"}, [](in_bf16& made) { made.lse_to[0] = made.lse_to[1] = &made.a.lse; });
+  check(true, {"dlse is 8 x 5"}, [](in_bf16& made) { made.upstream.lse.view.cols = 5; });
+  check(true, {"dout_b", "overlaps", "dout_a"}, [](in_bf16& made) { made.out_to[0] = made.out_to[1] = &made.a.out; });
+  check(true, {"dlse_b", "overlaps", "dlse_a"}, [](in_bf16& made) { made.lse_to[0] = made.lse_to[1] = &made.a.lse; });
 }
 
 #if !defined(FUSEDOPS_HOST)

@@ -43,8 +43,8 @@ class attention_problem {
   heads_tensor& out = add_heads("out", kind.type, spec.out_shape());
   heads_tensor& lse = add_rows("lse", spec.has_lse);
 
-  heads_tensor& d_out = add_heads("d_out", kind.type, spec.out_shape());
-  heads_tensor& d_lse = add_rows("d_lse", spec.has_d_lse);
+  heads_tensor& dout = add_heads("dout", kind.type, spec.out_shape());
+  heads_tensor& dlse = add_rows("dlse", spec.has_dlse);
   heads_tensor& saved_out = add_heads("out", kind.type, spec.out_shape());
   heads_tensor& saved_lse = add_rows("lse", true);
   heads_tensor& dq = add_part("dq", dqkv_, 0, spec.q_shape());
@@ -56,7 +56,7 @@ class attention_problem {
   heads_tensor& key_starts = add_list("starts", spec.keys.starts);
   heads_tensor& key_lengths = add_list("lengths", spec.keys.lengths);
   heads_tensor& sinks = add_vector("sinks", dtype::f32, spec.heads, spec.has_sinks);
-  heads_tensor& d_sinks = add_vector("d_sinks", dtype::f32, spec.heads, spec.has_d_sinks);
+  heads_tensor& dsinks = add_vector("dsinks", dtype::f32, spec.heads, spec.has_dsinks);
   heads_tensor& bias = add_heads("bias", kind.bias_type, spec.bias_shape(), kind.has(rule::bias));
   heads_tensor& d_bias =
       add_heads("gradient", kind.bias_type, spec.bias_shape(), kind.has(rule::bias) && spec.has_bias_gradient);
@@ -74,14 +74,14 @@ class attention_problem {
   [[nodiscard]] std::string description() const { return kind.name + ": " + spec.description(kind); }
 
   [[nodiscard]] std::vector<heads_tensor*> outputs(pass which) const {
-    return which == pass::forward ? existing({&out, &lse}) : existing({&dq, &dk, &dv, &d_bias, &d_sinks});
+    return which == pass::forward ? existing({&out, &lse}) : existing({&dq, &dk, &dv, &d_bias, &dsinks});
   }
 
   [[nodiscard]] std::vector<heads_tensor*> inputs(pass which) const {
     auto list = existing({&q, &k, &v, &query_starts, &query_lengths, &key_starts, &key_lengths, &sinks, &bias, &slopes,
                           &gains, &device_key});
     if (which == pass::forward) return list;
-    for (heads_tensor* more : existing({&d_out, &d_lse, &saved_out, &saved_lse})) list.push_back(more);
+    for (heads_tensor* more : existing({&dout, &dlse, &saved_out, &saved_lse})) list.push_back(more);
     return list;
   }
 
@@ -103,8 +103,8 @@ class attention_problem {
             {vector_of<ints>(query_starts), vector_of<ints>(query_lengths)},
             {vector_of<ints>(key_starts), vector_of<ints>(key_lengths)},
             vector_of<const float>(sinks),
-            vector_of<float>(d_sinks),
-            rows_of<const float>(d_lse)};
+            vector_of<float>(dsinks),
+            rows_of<const float>(dlse)};
   }
 
   [[nodiscard]] fo::random_key key() const {
@@ -117,8 +117,8 @@ class attention_problem {
     draw_tokens(q, spec.queries, spec.spread);
     draw_tokens(k, spec.keys, spec.spread);
     draw_tokens(v, spec.keys, 1);
-    draw_tokens(d_out, spec.queries, 1);
-    if (exists(d_lse)) draw_d_lse();
+    draw_tokens(dout, spec.queries, 1);
+    if (exists(dlse)) draw_dlse();
     if (exists(bias)) draw_bias();
     numbers per_head(spec.heads);
     const auto assign_per_head = [&](heads_tensor& target, auto value_of) {
@@ -146,8 +146,8 @@ class attention_problem {
             sinks.values(),
             key().seed + on_device(0),
             key().offset + on_device(1),
-            d_out.values(),
-            d_lse.values(),
+            dout.values(),
+            dlse.values(),
             {},
             {}};
   }
@@ -186,7 +186,7 @@ class attention_problem {
     compare(dk, backward_.dk);
     compare(dv, backward_.dv);
     compare(d_bias, backward_.d_bias);
-    compare(d_sinks, backward_.d_sinks);
+    compare(dsinks, backward_.dsinks);
     // These include forward's.
     for (const heads_tensor* input : inputs(which)) {
       if (!input->is_unchanged()) lines += "\n  " + input->name + " was written";
@@ -301,14 +301,14 @@ class attention_problem {
     target.assign(drawn);
   }
 
-  void draw_d_lse() {
-    numbers drawn = random_.many_between(d_lse.size(), -2, 2);
+  void draw_dlse() {
+    numbers drawn = random_.many_between(dlse.size(), -2, 2);
     const std::vector<bool> used = used_tokens(spec.queries);
     const index_t tokens = spec.queries.tokens;
-    for (index_t i = 0; i < d_lse.size(); ++i) {
+    for (index_t i = 0; i < dlse.size(); ++i) {
       if (!used[i / tokens / spec.heads * tokens + i % tokens]) drawn[i] = NAN;
     }
-    d_lse.assign(drawn);
+    dlse.assign(drawn);
   }
 
   /// A mask hides single scores, the first tiles of some rows, and all of others.

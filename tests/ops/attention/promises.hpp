@@ -15,7 +15,7 @@ TEST_CASE("each tensor in turn may be moved by one element, or have an odd strid
   for_each_plain_kind([](const attention_kind& kind) {
     std::vector<attention_spec> specs;
     random_source random(first_seed(kind));
-    for (const char* name : {"q", "k", "v", "out", "d_out", "dq", "dk", "dv"}) {
+    for (const char* name : {"q", "k", "v", "out", "dout", "dq", "dk", "dv"}) {
       for (int oddity = 0; oddity < 4; ++oddity) {
         const bool tries_all = on_gpu && &kind == attention_kinds().data();
         if (!tries_all && !random.one_in(8)) continue;
@@ -32,7 +32,7 @@ TEST_CASE("offsets may pass 2^31 elements along any axis") {
   // Taking gigabytes of address space is slow on a GPU, so a file does it for its first kind only.
   const attention_kind& kind = attention_kinds().front();
   int turn = 0;
-  for (const char* name : {"q", "k", "v", "out", "d_out", "dq", "dk", "dv", "lse", "d_lse", "bias", "gradient"}) {
+  for (const char* name : {"q", "k", "v", "out", "dout", "dq", "dk", "dv", "lse", "dlse", "bias", "gradient"}) {
     ++turn;
     for (int axis = 0; axis < 3; ++axis) {
       const bool is_matrix = std::string(name).find("lse") != std::string::npos;
@@ -40,7 +40,7 @@ TEST_CASE("offsets may pass 2^31 elements along any axis") {
       const index_t heads = axis == 2 ? 3 : 1;
       const index_t tokens = axis == 1 && is_full_gpu_run() ? 130 : 3;
       attention_spec spec = simple_spec(kind, axis == 0 ? 3 : 1, tokens, tokens, heads, heads);
-      spec.has_d_lse = true;
+      spec.has_dlse = true;
       spec.odd_tensor = name;
       spec.odd_place = heads_placement::far_apart(axis);
       // It is then the start of the second tile that passes the limit.
@@ -55,7 +55,7 @@ TEST_CASE("every run gives the same bits, whatever the workspace holds") {
     attention_spec spec = is_full_gpu_run() ? simple_spec(kind, 2, 900, 900, 8, 4) : simple_spec(kind, 1, 20, 70, 2);
     spec.window = is_full_gpu_run() && kind.rules.size() % 2 == 0 ? fo::causal : fo::key_window{};
     spec.bias_is_shared = {true, false, true};
-    spec.has_sinks = spec.has_d_sinks = true;
+    spec.has_sinks = spec.has_dsinks = true;
     attention_problem made(kind, spec);
     environment env;
     require_ok(made.run(pass::forward, env));
@@ -105,7 +105,7 @@ TEST_CASE("a sequence's bits do not depend on the rest of the batch") {
     copy(first.q, second.q);
     copy(first.k, second.k);
     copy(first.v, second.v);
-    copy(first.d_out, second.d_out);
+    copy(first.dout, second.dout);
     first.solve_and_check();
     second.solve_and_check();
 

@@ -15,7 +15,7 @@ namespace fusedops_test {
 struct attention_values {
   numbers q, k, v, bias, slopes, gains, sinks;
   std::uint64_t seed = 0, offset = 0;
-  numbers d_out, d_lse;
+  numbers dout, dlse;
   numbers out, lse;  ///< as backward is given them
 };
 
@@ -24,7 +24,7 @@ struct forward_results {
 };
 
 struct backward_results {
-  expectation dq, dk, dv, d_bias, d_sinks;
+  expectation dq, dk, dv, d_bias, dsinks;
 };
 
 struct site {
@@ -126,22 +126,22 @@ class attention_reference {
     for_each_row([&](const score_row& row) {
       const double lse = in_.lse[row.lse_index];
       if (lse == -HUGE_VAL) return;
-      const double* d_out = &in_.d_out[row.out_index];
+      const double* dout = &in_.dout[row.out_index];
       const bounded delta =
-          dot(d_out, &in_.out[row.out_index], spec_.value_size) - (spec_.has_d_lse ? in_.d_lse[row.lse_index] : 0);
+          dot(dout, &in_.out[row.out_index], spec_.value_size) - (spec_.has_dlse ? in_.dlse[row.lse_index] : 0);
       if (spec_.has_sinks) sink_terms[row.lse_index] = weight_of(in_.sinks[row.head], lse) * delta * -1;
       const double row_adder = adder_error(static_cast<index_t>(row.scores.size()));
       const double column_adder = adder_error(row.queries * (spec_.heads / spec_.key_heads));
       for (const score& each : row.scores) {
         const bounded probability = weight_of(each.value, lse);
         const bounded upstream =
-            each.is_kept ? dot(d_out, &in_.v[each.v_index], spec_.value_size) * computed(kept_factor_, 0, approximation)
+            each.is_kept ? dot(dout, &in_.v[each.v_index], spec_.value_size) * computed(kept_factor_, 0, approximation)
                          : 0;
         const bounded d_score = probability * (upstream - delta);
         const bounded d_product = d_score * each.slope;
         dq.add(row.q_index, d_product, scale_, &in_.k[each.k_index], row_adder);
         dk.add(each.k_index, d_product, scale_, &in_.q[row.q_index], column_adder);
-        if (each.is_kept) dv.add(each.v_index, probability, kept_factor_, d_out, column_adder);
+        if (each.is_kept) dv.add(each.v_index, probability, kept_factor_, dout, column_adder);
         if (bias_terms.empty()) continue;
         bias_terms[flat_index(all_scores, row.sequence, row.query, row.head) + each.key] = d_score * each.bias_slope;
       }

@@ -16,7 +16,7 @@ TEST_CASE("the reference's gradients match finite differences of its forward pas
     attention_spec spec = simple_spec(kind, 2, 3, 4, 2, 1);
     spec.keys.lengths = {4, 2};
     spec.window = {2, 0};
-    spec.has_sinks = spec.has_d_lse = true;
+    spec.has_sinks = spec.has_dlse = true;
     spec.bias_is_shared = {true, false, list.size() == 2};
     INFO(kind.name);
 
@@ -28,7 +28,7 @@ TEST_CASE("the reference's gradients match finite differences of its forward pas
     const backward_results gradients = reference.backward();
     const auto objective = [&] {
       const forward_results results = reference.forward();
-      return weighted_sum(results.out, in.d_out) + weighted_sum(results.lse, in.d_lse);
+      return weighted_sum(results.out, in.dout) + weighted_sum(results.lse, in.dlse);
     };
     const auto compare = [&](const char* name, numbers& point, const expectation& gradient) {
       constexpr double step = 1e-5;
@@ -46,7 +46,7 @@ TEST_CASE("the reference's gradients match finite differences of its forward pas
     compare("k", in.k, gradients.dk);
     compare("v", in.v, gradients.dv);
     compare("bias", in.bias, gradients.d_bias);
-    compare("sinks", in.sinks, gradients.d_sinks);
+    compare("sinks", in.sinks, gradients.dsinks);
   }
 }
 

@@ -72,9 +72,9 @@ struct attention_spec {
   fo::key_window window = {};
   std::optional<float> scale = {};
   bool has_lse = true;  ///< in forward
-  bool has_d_lse = false;
+  bool has_dlse = false;
   bool has_sinks = false;
-  bool has_d_sinks = false;
+  bool has_dsinks = false;
   bool has_bad_sequences = false;
 
   // For forms with the rule.
@@ -122,7 +122,7 @@ struct attention_spec {
                 layouts[static_cast<int>(layout)], seed) +
            note(multiprocessor_cap > 0, text("%d multiprocessors", multiprocessor_cap)) +
            note(scale.has_value(), text("scale %.3g", scale_or_default())) + note(has_sinks, "sinks") +
-           note(has_d_lse, "d_lse") + note(packs_qkv, "packed QKV") + note(!odd_tensor.empty(), "odd " + odd_tensor) +
+           note(has_dlse, "dlse") + note(packs_qkv, "packed QKV") + note(!odd_tensor.empty(), "odd " + odd_tensor) +
            note(form.has(rule::dropout), text("dropout %g", double{dropout})) +
            note(form.has(rule::bias),
                 text("bias %ldx%ldx%ld%s", bias.batch, bias.tokens, bias.heads, masks[static_cast<int>(masking)]));

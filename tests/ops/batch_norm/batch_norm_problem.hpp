@@ -349,7 +349,7 @@ class backward_form : public backward_problem {
 
   template <class Context>
   fo::status call_in_stages(Context& ctx, environment& env) {
-    const fo::extents sums_shape{1, fo::batch_norm_sums_size(shape.channels)};
+    const fo::extents sums_shape{1, fo::batch_norm_backward_sums_size(shape.channels)};
     buffer<float> sums(sums_shape);
     numbers reduced(sums_shape.cols);
     for (const sample_range samples : rank_samples()) {

@@ -179,7 +179,7 @@ TEST_CASE("the buffers between the stages have the documented format") {
   require_ok(fo::batch_norm_statistics(layer.forward, layer.planes(layer.x), statistics.vector()));
   statistics.expect({{2, 1e-6}, 10, {0, 1e-6}, 0, {4098, 0.01}, 0, 2, 1, 0, 0});
 
-  const buffer<float> sums({1, fo::batch_norm_sums_size(2)});
+  const buffer<float> sums({1, fo::batch_norm_backward_sums_size(2)});
   layer.dy.assign({1, 2, 0, 2});
   layer.mean.assign({2, 10});
   layer.rstd.assign({1});

@@ -266,7 +266,7 @@ struct far_masks {
 
   FUSEDOPS_DEVICE void operator()(index_t block) const {
     const int thread = fo::device::thread_index();
-    const fo::pack_site<8, true> at{
+    const fo::detail::pack_site<8, true> at{
         places.data[2 * block], places.data[2 * block + 1] + 8 * index_t{thread}, 8, {}, {}, {}};
     const fo::floats<8> own = fo::detail::dropout_mask(options).factors(at);
     for (int i = 0; i < 8; ++i) factors[(block * max_threads + thread) * 8 + i] = own[i];

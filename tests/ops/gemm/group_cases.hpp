@@ -141,7 +141,7 @@ TEST_CASE("an expert with no tokens has a zero gradient, or keeps the one that i
     with_plain_factors(product_op::grouped_gemm_weight_grad, spec, [&](product_problem& made) {
       made["dy"].assign({1});
       made["x"].assign({1});
-      if (accumulate) made["dw"].assign({3});
+      if (accumulate) made["dweight"].assign({3});
       run_and_expect(made, rows_of(accumulate ? numbers{19, 3, 19} : numbers{16, 0, 16}, {16, 16, 16}, 16));
     });
   }

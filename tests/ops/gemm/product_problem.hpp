@@ -228,7 +228,7 @@ class weight_grad_problem final : public product_problem {
   weight_grad_problem(const product_kind& chosen, const product_spec& spec) : product_problem(chosen, spec) {
     add_factor("dy", {rows, cols});
     add_factor("x", {rows, spec.inputs});
-    add_result("dw", {spec.groups() * cols, spec.inputs});
+    add_result("dweight", {spec.groups() * cols, spec.inputs});
   }
 
  private:

@@ -79,7 +79,7 @@ class cross_entropy_problem : public problem {
   }
 
  private:
-  [[nodiscard]] index_t classes() const { return fixed.vocab_size > 0 ? fixed.vocab_size : cols; }
+  [[nodiscard]] index_t classes() const { return fixed.num_classes > 0 ? fixed.num_classes : cols; }
   [[nodiscard]] role loss_role() const { return fixed.reduction == fo::reduction::none ? role::per_row : role::scalar; }
   [[nodiscard]] cross_entropy_reference reference(const numbers& values) const {
     return {values, labels.values(), cols, fixed};
@@ -96,7 +96,7 @@ class cross_entropy_problem : public problem {
     drawn.reduction = static_cast<fo::reduction>(random.below(3));
     drawn.grad_scale = 4;
     if (random.one_in(4)) drawn.ignore_index = 0;
-    if (random.one_in(3)) drawn.vocab_size = cols - random.below(random.one_in(2) ? cols : std::min<index_t>(cols, 9));
+    if (random.one_in(3)) drawn.num_classes = cols - random.below(random.one_in(2) ? cols : std::min<index_t>(cols, 9));
     return drawn;
   }
 

@@ -12,7 +12,7 @@ class cross_entropy_reference {
   /// It ignores the options' pointers and `grad_scale`.
   cross_entropy_reference(const numbers& logits, const numbers& labels, index_t cols,
                           const fo::cross_entropy_options& options)
-      : options_(options), cols_(cols), classes_(options.vocab_size > 0 ? options.vocab_size : cols) {
+      : options_(options), cols_(cols), classes_(options.num_classes > 0 ? options.num_classes : cols) {
     for (std::size_t row = 0; row < labels.size(); ++row) {
       rows_.push_back(softmax_of(logits.data() + row * cols, static_cast<index_t>(labels[row])));
       counted_ += is_ignored(rows_.back()) ? 0 : 1;

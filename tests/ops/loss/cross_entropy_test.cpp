@@ -210,7 +210,7 @@ TEST_CASE("a label that is no class sets the fault word, and makes its row NaN")
 
 TEST_CASE("a label in the padding is bad too, and a context needs no fault word") {
   known_case padded({2, 4}, {0, 0, 9, 9}, {2, 0}, fo::reduction::none);
-  padded.options.vocab_size = 2;
+  padded.options.num_classes = 2;
   padded.check({NAN, std::log(2)}, {NAN, NAN, 0, 0, -0.5, 0.5, 0, 0}, few_roundings, few_roundings);
 }
 
@@ -228,8 +228,8 @@ TEST_CASE("options out of range are refused") {
   check_refused("label_smoothing is nan", [](options& bad) { bad.label_smoothing = NAN; });
   check_refused("z_loss is -1", [](options& bad) { bad.z_loss = -1; });
   check_refused("soft_cap is -1", [](options& bad) { bad.soft_cap = -1; });
-  check_refused("vocab_size is 5", [](options& bad) { bad.vocab_size = 5; });
-  check_refused("vocab_size is -1", [](options& bad) { bad.vocab_size = -1; });
+  check_refused("num_classes is 5", [](options& bad) { bad.num_classes = 5; });
+  check_refused("num_classes is -1", [](options& bad) { bad.num_classes = -1; });
   check_refused("reduction is 3", [](options& bad) { bad.reduction = static_cast<fo::reduction>(3); });
   check_refused("loss has 1 elements", [](options& bad) { bad.reduction = fo::reduction::none; });
 }

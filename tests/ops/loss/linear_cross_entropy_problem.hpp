@@ -33,7 +33,7 @@ struct linear_loss_setup {
     if (spec.use != usage::mixed) return drawn;
     loss.reduction = static_cast<fo::reduction>(random.below(3));
     if (random.one_in(4)) loss.ignore_index = 0;
-    if (random.one_in(3)) loss.vocab_size = 1 + random.below(drawn.vocabulary);
+    if (random.one_in(3)) loss.num_classes = 1 + random.below(drawn.vocabulary);
     return drawn;
   }
 };
@@ -132,7 +132,7 @@ class linear_loss_problem : public problem {
   }
 
  private:
-  [[nodiscard]] index_t classes() const { return fixed.loss.vocab_size > 0 ? fixed.loss.vocab_size : vocabulary; }
+  [[nodiscard]] index_t classes() const { return fixed.loss.num_classes > 0 ? fixed.loss.num_classes : vocabulary; }
   [[nodiscard]] double scale() const { return value_of(grad_scale, fixed.loss.grad_scale.value); }
   [[nodiscard]] linear_loss_inputs inputs() const {
     return {rows, cols, vocabulary, x.values(), weight.values(), labels.values(), fixed.loss};

@@ -13,7 +13,7 @@ struct linear_loss_inputs {
   numbers x, weight, labels;
   fo::cross_entropy_options options;
 
-  [[nodiscard]] index_t classes() const { return options.vocab_size > 0 ? options.vocab_size : vocabulary; }
+  [[nodiscard]] index_t classes() const { return options.num_classes > 0 ? options.num_classes : vocabulary; }
 
   [[nodiscard]] numbers logits() const {
     numbers z(rows * vocabulary);

@@ -84,7 +84,7 @@ TEST_CASE("both gradients match finite differences of the loss") {
       setup.options.loss.label_smoothing = 0.1F;
       setup.options.loss.z_loss = 0.01F;
       setup.options.loss.soft_cap = 2;
-      setup.options.loss.vocab_size = 9;
+      setup.options.loss.num_classes = 9;
     }
     in_both_dtypes({7, 5}, setup, [](linear_loss_problem& made) {
       made.draw_factors(4);
@@ -174,7 +174,7 @@ TEST_CASE("no rows, no columns, or only ignored rows") {
 
 TEST_CASE("a bad label in any chunk sets the fault word, and leaves the other rows of dx alone") {
   linear_loss_setup setup = in_chunks(20, 2, fo::reduction::none);
-  setup.options.loss.vocab_size = 17;
+  setup.options.loss.num_classes = 17;
   for (const numbers& labels : {numbers{-1, 0, 1}, numbers{0, 17, 1}, numbers{0, 1, 20}, numbers{0, 1, 2e9}}) {
     in_both_dtypes({3, 8}, setup, [&](linear_loss_problem& made) {
       made.labels.assign(labels);
@@ -194,7 +194,7 @@ TEST_CASE("bad options, and arguments that do not fit each other, are refused") 
   };
   using made = linear_loss_problem&;
   check_refused({"chunk_rows", "-1"}, [](made p) { p.fixed.chunk_rows = -1; });
-  check_refused({"vocab_size", "14", "weight", "13"}, [](made p) { p.fixed.loss.vocab_size = 14; });
+  check_refused({"num_classes", "14", "weight", "13"}, [](made p) { p.fixed.loss.num_classes = 14; });
   check_refused({"label_smoothing"}, [](made p) { p.fixed.loss.label_smoothing = 2; });
   check_refused({"z_loss"}, [](made p) { p.fixed.loss.z_loss = NAN; });
   check_refused({"soft_cap"}, [](made p) { p.fixed.loss.soft_cap = -1; });

@@ -17,7 +17,7 @@ struct scaler_fixture {
   buffer<float> norm{{1, 1}, {1}};
   buffer<float> scale{{1, 1}, {1024}};
   buffer<std::int32_t> state{{1, 2}, {0}};
-  fo::loss_scale_options options;
+  fo::update_loss_scale_options options;
 
   [[nodiscard]] fo::loss_scale_state* state_pointer() const {
     return reinterpret_cast<fo::loss_scale_state*>(state.pointer());
@@ -129,7 +129,7 @@ TEST_CASE_FIXTURE(scaler_fixture, "update_loss_scale refuses bad arguments") {
   check_refused(update(state.pointer() + 1), "overlaps overflow");
   check_refused(fo::update_loss_scale(plain_context(), flag.pointer(), nullptr, state_pointer()), "scale is null");
   check_refused(fo::update_loss_scale(plain_context(), flag.pointer(), scale.pointer(), nullptr), "state is null");
-  const std::pair<fo::loss_scale_options, const char*> bad_options[] = {
+  const std::pair<fo::update_loss_scale_options, const char*> bad_options[] = {
       {{0.5}, "growth_factor is 0.5"},         {{NAN}, "growth_factor"},
       {{2, 0}, "backoff_factor is 0"},         {{2, 1.5}, "backoff_factor is 1.5"},
       {{2, 0.5, 0}, "growth_interval is 0"},   {{2, 0.5, 1, 0}, "hysteresis is 0"},

@@ -143,7 +143,8 @@ TEST_CASE("a list's storage is not also another list's, an output or the workspa
   const auto replaced = list_in_storage(0);
   const auto list = list_in_storage(8);
   check_invalid(fo::scale_tensors(plain_context(), replaced, 2, list), "scale_tensors", {"out shares its storage"});
-  auto* in_table = static_cast<std::int32_t*>(const_cast<void*>(static_cast<const void*>(list.table().entries)));
+  auto* in_table =
+      static_cast<std::int32_t*>(const_cast<void*>(static_cast<const void*>(fo::detail::table_of(list).entries)));
   check_invalid(fo::scale_tensors(plain_context(), list, 2, list, {in_table}), "scale_tensors",
                 {"nonfinite", "a list's storage"});
   auto ctx = plain_context();

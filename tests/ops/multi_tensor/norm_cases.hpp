@@ -1,9 +1,9 @@
-// l2_norm, max_norm and check_finite.
+// l2_norm, infinity_norm and check_finite.
 #pragma once
 
 #include <fusedops/ops/multi_tensor/check_finite.hpp>
+#include <fusedops/ops/multi_tensor/infinity_norm.hpp>
 #include <fusedops/ops/multi_tensor/l2_norm.hpp>
-#include <fusedops/ops/multi_tensor/max_norm.hpp>
 
 #include "problem.hpp"
 
@@ -40,7 +40,7 @@ class norm_problem : public multi_tensor_problem {
     expect_tables_in_bounds();
   }
 
-  void expect_max_norms() const {
+  void expect_infinity_norms() const {
     const auto join = [](double amax, double x) { return std::isnan(x) || std::fabs(x) > amax ? std::fabs(x) : amax; };
     expectation norms;
     double whole = norm.is_read ? norm[0] : 0;
@@ -78,19 +78,19 @@ struct l2_norm_form : norm_problem {
 };
 
 template <class T>
-struct max_norm_form : norm_problem {
-  explicit max_norm_form(const problem_spec& spec) : norm_problem(spec, element_of<T>, true) {}
+struct infinity_norm_form : norm_problem {
+  explicit infinity_norm_form(const problem_spec& spec) : norm_problem(spec, element_of<T>, true) {}
 
   template <class Context>
   fo::status call(Context& ctx, environment& /*env*/) const {
     fo::status result;
     const fo::tensor_list<T> built = build<T>(ctx, tensors, 0, result);
-    const fo::max_norm_options options{per_tensor.as_vector<float>(), accumulate};
-    return result.ok() ? fo::max_norm(ctx, built, norm.data<float>(), options) : result;
+    const fo::infinity_norm_options options{per_tensor.as_vector<float>(), accumulate};
+    return result.ok() ? fo::infinity_norm(ctx, built, norm.data<float>(), options) : result;
   }
 
  protected:
-  void compare_outputs() const override { expect_max_norms(); }
+  void compare_outputs() const override { expect_infinity_norms(); }
 };
 
 class check_finite_problem : public multi_tensor_problem {
@@ -176,7 +176,7 @@ TEST_CASE("the largest finite values raise no flag, and one NaN does at any posi
   }
 }
 
-TEST_CASE("per-tensor norms, max_norm and check_finite refuse bad arguments") {
+TEST_CASE("per-tensor norms, infinity_norm and check_finite refuse bad arguments") {
   const buffer<bf16> values({1, 4}, {1});
   const buffer<float> norms({1, 2});
   const buffer<std::int32_t> flag({1, 1});
@@ -184,7 +184,7 @@ TEST_CASE("per-tensor norms, max_norm and check_finite refuse bad arguments") {
   const auto check_both = [&](const fo::tensor_list<bf16>& list, float* norm, fo::vector_view<float> per_tensor,
                               const std::vector<std::string>& mentions) {
     check_invalid(run_l2_norm(list, norm, fo::l2_norm_options{per_tensor}), "l2_norm", mentions);
-    check_invalid(fo::max_norm(plain_context(), list, norm, {per_tensor}), "max_norm", mentions);
+    check_invalid(fo::infinity_norm(plain_context(), list, norm, {per_tensor}), "infinity_norm", mentions);
   };
   check_both({}, norms.pointer(), {}, {"tensors", "make_tensor_list"});
   check_both(tensors.list, nullptr, {}, {"norm is null"});
@@ -248,7 +248,7 @@ TEST_SUITE("huge") {
       const single_list tensors(values.vector());
       require_ok(run_l2_norm(tensors.list, norm.pointer(), fo::l2_norm_options{own.vector()}));
       for (const auto* each : {&norm, &own}) each->expect({square_root(bounded(0x1p31 + 7) + 0x1p30)});
-      require_ok(fo::max_norm(plain_context(), tensors.list, norm.pointer()));
+      require_ok(fo::infinity_norm(plain_context(), tensors.list, norm.pointer()));
       norm.expect({0x1p15});
 
       const buffer<std::int32_t> flag({1, 1}, {7});

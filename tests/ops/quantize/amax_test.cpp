@@ -42,7 +42,8 @@ struct delayed_state {
   numbers multipliers;
 };
 
-delayed_state updated(const delayed_state& before, const numbers& largest, const fo::delayed_update_options& options) {
+delayed_state updated(const delayed_state& before, const numbers& largest,
+                      const fo::update_delayed_scales_options& options) {
   const auto tensors = static_cast<index_t>(before.multipliers.size());
   const index_t length = static_cast<index_t>(before.history.size()) / tensors;
   delayed_state after = before;
@@ -79,7 +80,7 @@ void check_updates(fo::extents shape, random_source& random) {
   const buffer<float> largest({1, tensors},
                               is_mixed ? numbers{448, 57344, 240} : numbers{table_of(format_of<T>).largest()});
 
-  fo::delayed_update_options options;
+  fo::update_delayed_scales_options options;
   options.margin = random.one_in(2) ? 0 : static_cast<int>(random.below(65));
   options.amax = random.one_in(2) ? fo::amax_choice::largest : fo::amax_choice::most_recent;
   options.skip_unused = random.one_in(2);
@@ -163,7 +164,8 @@ TEST_CASE("an update of no tensors does nothing, and one with bad arguments writ
   const buffer<float> history({4, 6}, {1});
   const buffer<float> multipliers({1, 6}, {1});
   const buffer<float> largest({1, 5}, {448});
-  const auto update = [&](fo::matrix_view<float> h, fo::vector_view<float> m, fo::delayed_update_options options = {}) {
+  const auto update = [&](fo::matrix_view<float> h, fo::vector_view<float> m,
+                          fo::update_delayed_scales_options options = {}) {
     return fo::update_delayed_scales<fo::e4m3>(fo::basic_context<target_32>(), h, m, options);
   };
   const char* const op = "update_delayed_scales";
@@ -175,7 +177,7 @@ TEST_CASE("an update of no tensors does nothing, and one with bad arguments writ
   check_invalid(update(history.matrix(), fo::vector(history.pointer(), 6)), op, {"overlaps"});
   check_invalid(update(history.matrix(), multipliers.vector(), {.margin = -1}), op, {"margin", "-1"});
   check_invalid(update(history.matrix(), multipliers.vector(), {.margin = 65}), op, {"margin", "65"});
-  fo::delayed_update_options mixed;
+  fo::update_delayed_scales_options mixed;
   mixed.largest_values = largest.vector();
   check_invalid(update(history.matrix(), multipliers.vector(), mixed), op, {"largest_values", "5", "6"});
   history.expect_unchanged();

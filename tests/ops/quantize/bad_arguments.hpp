@@ -111,12 +111,12 @@ TEST_CASE("a part that overlaps x or another part is refused") {
   });
 }
 
-TEST_CASE("an epsilon that is negative or NaN is refused") {
+TEST_CASE("a min_amax that is negative or NaN is refused") {
   for_each_spoiled_call([](spoiled_call& call) {
     if (call.q.how.mode == scaling::delayed || call.q.how.has_byte_scales()) return;
-    for (const float epsilon : {-1.0F, NAN}) {
-      call.q.how.epsilon = epsilon;
-      call.check_refused(call.x, call.x.view, {"epsilon"});
+    for (const float min_amax : {-1.0F, NAN}) {
+      call.q.how.min_amax = min_amax;
+      call.check_refused(call.x, call.x.view, {"min_amax"});
     }
   });
 }

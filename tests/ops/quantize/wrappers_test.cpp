@@ -136,7 +136,7 @@ void check_sharing(std::uint64_t seed) {
   // Along rows and down columns, the transform gives different amaxes.
   first.how.hadamard = second.how.hadamard = false;
   second.how.power_of_two = first.how.power_of_two;
-  second.how.epsilon = first.how.epsilon;
+  second.how.min_amax = first.how.min_amax;
   second.multiplier.assign(first.multiplier.values());
   second.multiplier.view = first.multiplier.view;
   second.amax.view = first.amax.view;

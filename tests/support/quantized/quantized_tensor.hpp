@@ -224,7 +224,7 @@ class quantized_tensor {
     }
     if constexpr (mode == scaling::tensor || mode == scaling::row || mode == scaling::block) {
       chosen.power_of_two = how.power_of_two;
-      chosen.epsilon = how.epsilon;
+      chosen.min_amax = how.min_amax;
     }
     if constexpr (mode == scaling::mx) {
       const fo::e8m0_rule rules[] = {fo::e8m0_rule::round_up, fo::e8m0_rule::floor, fo::e8m0_rule::nearest};

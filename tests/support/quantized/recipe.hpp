@@ -23,7 +23,7 @@ struct recipe {
   layout order = layout::plain;
 
   bool power_of_two = false;
-  float epsilon = 0;
+  float min_amax = 0;
   exponent_rule rule = exponent_rule::round_up;
   bool hadamard = false;
   float multiplier = 1;     ///< of delayed scaling
@@ -43,9 +43,9 @@ struct recipe {
   [[nodiscard]] std::string description() const {
     const char* const modes[] = {"delayed", "tensor", "row", "block", "mx", "nvfp4"};
     const char* const layouts[] = {"plain", "padded", "transposed", "swizzled"};
-    return text("%s %s %ldx%ld %s, power_of_two %d, epsilon %g, rule %d, hadamard %d%s%s", table_of(element).name,
+    return text("%s %s %ldx%ld %s, power_of_two %d, min_amax %g, rule %d, hadamard %d%s%s", table_of(element).name,
                 modes[static_cast<int>(mode)], block.rows, block.cols, layouts[static_cast<int>(order)],
-                static_cast<int>(power_of_two), epsilon, static_cast<int>(rule), static_cast<int>(hadamard),
+                static_cast<int>(power_of_two), min_amax, static_cast<int>(rule), static_cast<int>(hadamard),
                 known_amax ? ", known amax" : "", stochastic ? ", stochastic" : "");
   }
 };
@@ -55,7 +55,7 @@ inline recipe with_random_options(recipe how, random_source& random) {
   how.order = static_cast<layout>(random.below(how.layout_count()));
   if (how.mode == scaling::tensor || how.mode == scaling::row || how.mode == scaling::block) {
     how.power_of_two = random.one_in(2);
-    how.epsilon = random.one_in(3) ? static_cast<float>(std::exp2(random.between(-14, 2))) : 0;
+    how.min_amax = random.one_in(3) ? static_cast<float>(std::exp2(random.between(-14, 2))) : 0;
   }
   if (how.mode == scaling::delayed) {
     how.multiplier = static_cast<float>(std::exp2(random.between(-4, 10)));

@@ -59,7 +59,7 @@ inline bool is_usable(float amax) { return std::isfinite(amax) && amax != 0; }
 inline float capped(float multiplier) { return multiplier > FLT_MAX ? FLT_MAX : multiplier; }
 
 inline float current_multiplier(const recipe& how, float amax) {
-  if (amax < how.epsilon) amax = how.epsilon;
+  if (amax < how.min_amax) amax = how.min_amax;
   float multiplier = is_usable(amax) ? table_of(how.element).largest() / amax : 1;
   if (std::isinf(multiplier)) multiplier = how.overflow_multiplier;
   return how.power_of_two ? std::ldexp(1.0F, std::ilogb(multiplier)) : multiplier;

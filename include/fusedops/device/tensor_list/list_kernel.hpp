@@ -21,7 +21,7 @@ struct list_piece {
 
   template <class T>
   FUSEDOPS_DEVICE matrix_view<T> of(const tensor_list<T>& list) const {
-    return {static_cast<T*>(list.table().entries[tensor].data) + first, 1, size, 0};
+    return {static_cast<T*>(table_of(list).entries[tensor].data) + first, 1, size, 0};
   }
 
   /// Calls `visit(site)` for the thread's packs. Whether they are aligned is decided here, for each piece, from the
@@ -87,7 +87,7 @@ void launch_list(call<Arch>& op, const list_table& table, const Formula& formula
 template <class T, class Arch>
 vector_view<T> check_list(call<Arch>& op, const char* name, const tensor_list<T>& list, const char* model_name,
                           const list_table& model) {
-  const list_table& table = list.table();
+  const list_table& table = table_of(list);
   op.require(table.device >= 0, "%s was not built by make_tensor_list", name);
   if (op.ok() && table.device != op.facts().device) {
     op.fail(status_code::wrong_device, "%s is a list on device %d, the context is for device %d", name, table.device,

@@ -69,6 +69,13 @@ constexpr std::uint64_t hash_with(std::uint64_t hash, std::uint64_t next) {
   return mixed ^ (mixed >> 29);
 }
 
+struct list_insides {
+  template <class List>
+  FUSEDOPS_HOST_DEVICE static auto& table(List& list) {
+    return list.table_;
+  }
+};
+
 }  // namespace detail
 
 /// A handle that `make_tensor_list` fills. It stays valid while the tensors and the table's storage do.
@@ -77,14 +84,11 @@ class tensor_list {
  public:
   using value_type = std::remove_const_t<T>;
 
-  tensor_list() = default;
-  explicit tensor_list(const detail::list_table& table) : table_(table) {}
-
   [[nodiscard]] int count() const { return table_.count; }
   [[nodiscard]] index_t elements() const { return table_.elements; }
-  FUSEDOPS_HOST_DEVICE const detail::list_table& table() const { return table_; }
 
  private:
+  friend struct detail::list_insides;
   detail::list_table table_;
 };
 
@@ -96,6 +100,18 @@ FUSEDOPS_HIDDEN inline std::size_t tensor_list_bytes(std::size_t count) {
 }
 
 namespace FUSEDOPS_DETAIL {
+
+template <class T>
+FUSEDOPS_HOST_DEVICE const list_table& table_of(const tensor_list<T>& list) {
+  return list_insides::table(list);
+}
+
+template <class T>
+tensor_list<T> list_with(const list_table& table) {
+  tensor_list<T> list;
+  list_insides::table(list) = table;
+  return list;
+}
 
 /// The entries travel as kernel arguments. Unlike a copy from host memory, that never waits and can be captured.
 struct write_table_kernel {
@@ -217,7 +233,7 @@ FUSEDOPS_HIDDEN status make_tensor_list(const basic_context<Arch>& ctx, const ve
     op.launch({1, batch.count}, batch);
   }
   detail::write_buckets(op, table);
-  if (op.ok()) list = tensor_list<T>(table);
+  if (op.ok()) list = detail::list_with<T>(table);
   return op.result();
 }
 

@@ -90,7 +90,7 @@ class mailbox_setup : public rank_call<Arch, Communicator> {
   bool vote(bool yes) {
     std::int32_t any = yes ? 1 : 0;
     copy(&header()->vote, &any, sizeof(any));
-    this->all_reduce(vector(&header()->vote, 1), combine::max);
+    this->all_reduce(vector(&header()->vote, 1), reduce_op::max);
     copy(&any, &header()->vote, sizeof(any));
     return any != 0;
   }

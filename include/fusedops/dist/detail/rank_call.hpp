@@ -29,7 +29,7 @@ class rank_call : public call<Arch> {
   }
 
   template <class T>
-  void all_reduce(vector_view<T> values, combine how = combine::sum) {
+  void all_reduce(vector_view<T> values, reduce_op how = reduce_op::sum) {
     run([&] { return ranks_.all_reduce(stream(), values.data, values.size, wire_type_of<T>(), how); });
   }
 

@@ -91,7 +91,7 @@ class sync_batch_norm_backward_call : Local {
         sums = this->claim_sums(claims);
         op.uses_workspace(claims.needed());
         this->first_pass(op, partials, sums, gradients);
-        if (this->options.training) op.all_reduce(vector(sums, batch_norm_sums_size(this->shape().channels)));
+        if (this->options.training) op.all_reduce(vector(sums, batch_norm_backward_sums_size(this->shape().channels)));
       }
       this->second_pass(op, sums, dx);
     }

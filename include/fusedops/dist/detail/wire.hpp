@@ -42,8 +42,8 @@ class wire_checks {
     }
   }
 
-  void combination(wire_type type, combine how) {
-    if (ok() && how == combine::max && !is_integer(type)) {
+  void combination(wire_type type, reduce_op how) {
+    if (ok() && how == reduce_op::max && !is_integer(type)) {
       result_ = status::error(status_code::invalid_argument, op_, "max is for integers only");
     }
   }

@@ -7,7 +7,7 @@
 
 FUSEDOPS_BEGIN_NAMESPACE
 
-struct moe_plan_options {
+struct moe_make_plan_options {
   /// [ranks]: gets how many of this rank's tokens found no room at each rank. Without it, any such token sets
   /// `fault::group_size_out_of_range`, and a fixed capacity needs a fault word.
   vector_view<std::int32_t> dropped = {};
@@ -23,7 +23,8 @@ struct moe_plan_options {
 /// storage or workspace, or about 2^31 choices and more. After any other failure the plan is not made.
 template <class Arch, class Communicator, class Index>
 FUSEDOPS_HIDDEN status moe_make_plan(const basic_context<Arch>& ctx, const Communicator& ranks,
-                                     matrix_view<Index> experts, moe_plan& plan, const moe_plan_options& options = {}) {
+                                     matrix_view<Index> experts, moe_plan& plan,
+                                     const moe_make_plan_options& options = {}) {
   if constexpr (detail::require_signed_indices<Index>()) {
     using detail::rank_routes;
     const rank_routes routes(plan, ranks.size());
@@ -68,7 +69,7 @@ FUSEDOPS_HIDDEN status moe_make_plan(const basic_context<Arch>& ctx, const Commu
 template <class Arch, class Communicator, class Index>
 FUSEDOPS_HIDDEN std::size_t moe_make_plan_workspace_bytes(const basic_context<Arch>& ctx, const Communicator& ranks,
                                                           matrix_view<Index> /*experts*/, const moe_plan& plan,
-                                                          const moe_plan_options& /*options*/ = {}) {
+                                                          const moe_make_plan_options& /*options*/ = {}) {
   detail::workspace_claims claims;
   detail::claim_planning(ctx, claims, detail::rank_routes(plan, ranks.size()).sizes);
   return claims.needed();

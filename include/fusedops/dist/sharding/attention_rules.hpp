@@ -16,7 +16,7 @@ struct attention_form {
   key_window window{};
   bool dropout = false;  ///< and the ranks must draw the very mask of the unsharded call
   bool alibi = false;    ///< adds "slopes"
-  bool sinks = false;    ///< adds "sinks", and "d_sinks" in backward
+  bool sinks = false;    ///< adds "sinks", and "dsinks" in backward
   bool lengths = false;  ///< adds "query_lengths" and "key_lengths"
   bool packed = false;   ///< adds "query_starts" and "key_starts"
 };
@@ -74,12 +74,12 @@ constexpr rule attention(const attention_form& form = {}) {
 
 constexpr rule attention_backward(const attention_form& form = {}) {
   detail::rule_editor edit("attention_backward");
-  edit.input("d_out", "b s (h g) e").input("q", "b s (h g) d").input("k", "b t h d").input("v", "b t h e");
+  edit.input("dout", "b s (h g) e").input("q", "b s (h g) d").input("k", "b t h d").input("v", "b t h e");
   edit.input("out", "b s (h g) e").input("lse", "b (h g) s");
   detail::add_attention_options(edit, form);
   edit.output("dq", "b s (h g) d").output("dk", "b t h d").output("dv", "b t h e");
   edit.summed("dk", "s g").summed("dv", "s g");
-  if (form.sinks) edit.output("d_sinks", "(h g)").summed("d_sinks", "b s");
+  if (form.sinks) edit.output("dsinks", "(h g)").summed("dsinks", "b s");
   return edit.rule;
 }
 

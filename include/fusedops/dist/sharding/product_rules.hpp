@@ -48,7 +48,7 @@ constexpr rule grouped_gemm(group_matrices stored = group_matrices::k_by_n) {
 constexpr rule grouped_gemm_weight_grad() {
   detail::rule_editor edit("grouped_gemm_weight_grad");
   edit.input("dy", "m n").input("x", "m k");
-  return detail::add_group_sizes(edit).output("dw", "g n | k", combine::sum).rule;
+  return detail::add_group_sizes(edit).output("dweight", "g n | k", combine::sum).rule;
 }
 
 }  // namespace sharding

@@ -7,15 +7,15 @@ FUSEDOPS_BEGIN_NAMESPACE
 
 /// Takes the inputs, rules and options of `attention`, and the `out` and `lse` that it wrote.
 ///
-/// d_out       has the shape of `out`
+/// dout       has the shape of `out`
 /// dq, dk, dv  have the shapes of q, k and v, and are zero for padding. They may be slices of one buffer.
 ///
-/// Also writes `options.d_sinks` and the gradient of a `bias`, where they are given. Every sum has a fixed order.
+/// Also writes `options.dsinks` and the gradient of a `bias`, where they are given. Every sum has a fixed order.
 ///
 /// Needs `attention_backward_workspace_bytes`. Fails as `attention` does.
 template <int HeadSize, int ValueSize = HeadSize, class Arch, class DOut, class Q, class K, class V, class... Rules,
           class Out, class T>
-FUSEDOPS_HIDDEN status attention_backward(const basic_context<Arch>& ctx, const heads_view<DOut>& d_out,
+FUSEDOPS_HIDDEN status attention_backward(const basic_context<Arch>& ctx, const heads_view<DOut>& dout,
                                           const heads_view<Q>& q, const heads_view<K>& k, const heads_view<V>& v,
                                           const score_rule_list<Rules...>& rules, const heads_view<Out>& out,
                                           matrix_view<const float> lse, const heads_view<T>& dq,
@@ -25,25 +25,25 @@ FUSEDOPS_HIDDEN status attention_backward(const basic_context<Arch>& ctx, const 
   if constexpr (detail::require_attention<Arch, HeadSize, ValueSize, score_rule_list<Rules...>, T, DOut, Q, K, V,
                                           Out>()) {
     using bound = detail::attention_backward_call<HeadSize, ValueSize, T, score_rule_list<Rules...>>;
-    bound{{q, k, v, rules, options}, d_out, out, lse, dq, dk, dv}.run(op);
+    bound{{q, k, v, rules, options}, dout, out, lse, dq, dk, dv}.run(op);
   }
   return op.result();
 }
 
 template <int HeadSize, int ValueSize = HeadSize, class Arch, class DOut, class Q, class K, class V, class Out, class T>
-FUSEDOPS_HIDDEN status attention_backward(const basic_context<Arch>& ctx, const heads_view<DOut>& d_out,
+FUSEDOPS_HIDDEN status attention_backward(const basic_context<Arch>& ctx, const heads_view<DOut>& dout,
                                           const heads_view<Q>& q, const heads_view<K>& k, const heads_view<V>& v,
                                           const heads_view<Out>& out, matrix_view<const float> lse,
                                           const heads_view<T>& dq, const heads_view<T>& dk, const heads_view<T>& dv,
                                           const attention_options& options = {}) {
-  return attention_backward<HeadSize, ValueSize>(ctx, d_out, q, k, v, score_rules(), out, lse, dq, dk, dv, options);
+  return attention_backward<HeadSize, ValueSize>(ctx, dout, q, k, v, score_rules(), out, lse, dq, dk, dv, options);
 }
 
 /// Takes the arguments of `attention_backward`, and looks at no pointer.
 template <int HeadSize, int ValueSize = HeadSize, class Arch, class DOut, class Q, class K, class V, class... Rules,
           class Out, class T>
 FUSEDOPS_HIDDEN std::size_t attention_backward_workspace_bytes(
-    const basic_context<Arch>& ctx, const heads_view<DOut>& d_out, const heads_view<Q>& q, const heads_view<K>& k,
+    const basic_context<Arch>& ctx, const heads_view<DOut>& dout, const heads_view<Q>& q, const heads_view<K>& k,
     const heads_view<V>& v, const score_rule_list<Rules...>& rules, const heads_view<Out>& out,
     matrix_view<const float> lse, const heads_view<T>& dq, const heads_view<T>& dk, const heads_view<T>& dv,
     const attention_options& options = {}) {
@@ -51,17 +51,17 @@ FUSEDOPS_HIDDEN std::size_t attention_backward_workspace_bytes(
   if constexpr (detail::require_attention<Arch, HeadSize, ValueSize, score_rule_list<Rules...>, T, DOut, Q, K, V,
                                           Out>()) {
     using bound = detail::attention_backward_call<HeadSize, ValueSize, T, score_rule_list<Rules...>>;
-    bound{{q, k, v, rules, options}, d_out, out, lse, dq, dk, dv}.count(ctx, claims);
+    bound{{q, k, v, rules, options}, dout, out, lse, dq, dk, dv}.count(ctx, claims);
   }
   return claims.needed();
 }
 
 template <int HeadSize, int ValueSize = HeadSize, class Arch, class DOut, class Q, class K, class V, class Out, class T>
 FUSEDOPS_HIDDEN std::size_t attention_backward_workspace_bytes(
-    const basic_context<Arch>& ctx, const heads_view<DOut>& d_out, const heads_view<Q>& q, const heads_view<K>& k,
+    const basic_context<Arch>& ctx, const heads_view<DOut>& dout, const heads_view<Q>& q, const heads_view<K>& k,
     const heads_view<V>& v, const heads_view<Out>& out, matrix_view<const float> lse, const heads_view<T>& dq,
     const heads_view<T>& dk, const heads_view<T>& dv, const attention_options& options = {}) {
-  return attention_backward_workspace_bytes<HeadSize, ValueSize>(ctx, d_out, q, k, v, score_rules(), out, lse, dq, dk,
+  return attention_backward_workspace_bytes<HeadSize, ValueSize>(ctx, dout, q, k, v, score_rules(), out, lse, dq, dk,
                                                                  dv, options);
 }
 

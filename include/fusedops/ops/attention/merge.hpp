@@ -35,32 +35,32 @@ FUSEDOPS_HIDDEN status merge_attention(const basic_context<Arch>& ctx, const hea
   }
 }
 
-/// The gradients of both parts. Pass each pair on to `attention_backward`, as `d_out` and `attention_options::d_lse`.
+/// The gradients of both parts. Pass each pair on to `attention_backward`, as `dout` and `attention_options::dlse`.
 ///
-/// `d_lse` is the gradient of the merged log-sum-exp; `{}` leaves it out. An ignored part's gradients are 0. Each
+/// `dlse` is the gradient of the merged log-sum-exp; `{}` leaves it out. An ignored part's gradients are 0. Each
 /// output may be exactly one of the inputs. Shapes and errors are those of `merge_attention`.
 template <class Arch, class Grad, class A, class B, class GradA, class GradB>
-FUSEDOPS_HIDDEN status merge_attention_backward(const basic_context<Arch>& ctx, const heads_view<Grad>& d_out,
-                                                matrix_view<const float> d_lse, const heads_view<A>& out_a,
+FUSEDOPS_HIDDEN status merge_attention_backward(const basic_context<Arch>& ctx, const heads_view<Grad>& dout,
+                                                matrix_view<const float> dlse, const heads_view<A>& out_a,
                                                 matrix_view<const float> lse_a, const heads_view<B>& out_b,
-                                                matrix_view<const float> lse_b, const heads_view<GradA>& d_out_a,
-                                                matrix_view<float> d_lse_a, const heads_view<GradB>& d_out_b,
-                                                matrix_view<float> d_lse_b) {
+                                                matrix_view<const float> lse_b, const heads_view<GradA>& dout_a,
+                                                matrix_view<float> dlse_a, const heads_view<GradB>& dout_b,
+                                                matrix_view<float> dlse_b) {
   if constexpr (detail::require_support<op::merge_attention, Arch, Grad, A, B, GradA, GradB>() &&
                 detail::require_writable<GradA, GradB>()) {
     using formula =
         detail::merge_backward<std::remove_const_t<Grad>, std::remove_const_t<A>, std::remove_const_t<B>, GradA, GradB>;
     detail::call op(ctx, "merge_attention_backward", formula::pack_size);
     const detail::merge_operands operands(op, out_a.shape);
-    const detail::merge_output<GradA> to_a{"d_out_a", d_out_a, "d_lse_a", d_lse_a};
-    const detail::merge_output<GradB> to_b{"d_out_b", d_out_b, "d_lse_b", d_lse_b};
+    const detail::merge_output<GradA> to_a{"dout_a", dout_a, "dlse_a", dlse_a};
+    const detail::merge_output<GradB> to_b{"dout_b", dout_b, "dlse_b", dlse_b};
     operands.writes(to_a);
     operands.writes(to_b);
-    operands.reads(detail::merge_input<Grad>{"d_out", d_out, "d_lse", d_lse}, detail::is_given(d_lse), to_a, to_b);
+    operands.reads(detail::merge_input<Grad>{"dout", dout, "dlse", dlse}, detail::is_given(dlse), to_a, to_b);
     operands.reads(detail::merge_input<A>{"out_a", out_a, "lse_a", lse_a}, /*has_lse=*/true, to_a, to_b);
     operands.reads(detail::merge_input<B>{"out_b", out_b, "lse_b", lse_b}, /*has_lse=*/true, to_a, to_b);
     detail::launch_merge(op, out_a.shape,
-                         formula{d_out, d_lse, {out_a, lse_a, out_b, lse_b}, d_out_a, d_lse_a, d_out_b, d_lse_b});
+                         formula{dout, dlse, {out_a, lse_a, out_b, lse_b}, dout_a, dlse_a, dout_b, dlse_b});
     return op.result();
   } else {
     return {};

@@ -25,8 +25,8 @@ struct attention_options {
   vector_view<const float> sinks{};  ///< [heads]: a score that joins each row's softmax, and has no value
 
   // Forward ignores these.
-  vector_view<float> d_sinks{};      ///< [heads]
-  matrix_view<const float> d_lse{};  ///< the gradient that reaches `lse`, as from `merge_attention_backward`
+  vector_view<float> dsinks{};      ///< [heads]
+  matrix_view<const float> dlse{};  ///< the gradient that reaches `lse`, as from `merge_attention_backward`
 };
 
 FUSEDOPS_END_NAMESPACE

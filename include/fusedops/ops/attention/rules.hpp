@@ -94,7 +94,7 @@ inline float alibi_slope(index_t head, index_t heads) {
 
 /// score = cap * tanh(score / cap)
 struct soft_cap {
-  float cap;
+  float cap = 0;
 
   FUSEDOPS_DEVICE changed_score change(float score, const score_site& /*at*/) const {
     const float squashed = detail::fast_tanh(score * detail::fast_reciprocal(cap));
@@ -108,7 +108,7 @@ struct soft_cap {
 
 /// Drops probabilities after the softmax, wherever it stands among the rules. Backward must get the same key.
 struct attention_dropout {
-  float probability;
+  float probability = 0;
   random_key key;
 
   void declare(operands& call, const score_extents& /*scores*/) const {

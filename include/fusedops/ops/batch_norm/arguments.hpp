@@ -47,7 +47,7 @@ struct gradient_through_relu {
 constexpr index_t batch_norm_statistics_size(index_t channels) { return 3 * channels + detail::count_digits; }
 
 /// The floats that `batch_norm_backward_sums` writes.
-constexpr index_t batch_norm_sums_size(index_t channels) { return 2 * channels + detail::count_digits; }
+constexpr index_t batch_norm_backward_sums_size(index_t channels) { return 2 * channels + detail::count_digits; }
 
 /// As batch norm's `y`: adds `residual` after the bias, and before the ReLU. `y` may be exactly `residual`.
 template <class Y, class Residual>

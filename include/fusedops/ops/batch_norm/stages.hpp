@@ -45,7 +45,7 @@ FUSEDOPS_HIDDEN status batch_norm_apply(const basic_context<Arch>& ctx, const X&
 
 /// All of `batch_norm_backward` but `dx`, for this rank's elements alone. It needs a workspace.
 ///
-/// sums  [batch_norm_sums_size(channels)], which the ranks then add up element by element
+/// sums  [batch_norm_backward_sums_size(channels)], which the ranks then add up element by element
 template <class Arch, class DY, class X, class W, class B, class DW, class DB>
 FUSEDOPS_HIDDEN status batch_norm_backward_sums(const basic_context<Arch>& ctx, const DY& dy, const X& x,
                                                 const W& weight, const B& bias, vector_view<const float> mean,

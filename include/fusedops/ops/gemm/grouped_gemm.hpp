@@ -52,29 +52,31 @@ FUSEDOPS_HIDDEN std::size_t grouped_gemm_workspace_bytes(const basic_context<Arc
   return detail::group_table_bytes(group_sizes.size);
 }
 
-/// dw[g] = alpha * transpose(dy[rows of g]) x[rows of g]. With `accumulate`, an empty group's matrix is left alone.
+/// dweight[g] = alpha * transpose(dy[rows of g]) x[rows of g]. With `accumulate`, an empty group's matrix is left
+/// alone.
 ///
 /// dy  [T, N]
 /// x   [T, K]
-/// dw  [G * N, K]
+/// dweight  [G * N, K]
 template <class Arch, class DY, class X, class Size, class T>
 FUSEDOPS_HIDDEN status grouped_gemm_weight_grad(const basic_context<Arch>& ctx, const DY& dy, const X& x,
-                                                vector_view<Size> group_sizes, matrix_view<T> dw,
+                                                vector_view<Size> group_sizes, matrix_view<T> dweight,
                                                 const gemm_options& options = {}) {
   const auto rows = detail::summed_down("dy", dy);
   const auto cols = detail::summed_down("x", x);
   static_assert(decltype(rows)::is_quantized || decltype(cols)::is_quantized ||
                     !(decltype(rows)::along_depth || decltype(cols)::along_depth),
                 "fusedops: in grouped_gemm_weight_grad, factors of 16 bits cannot be transposed");
-  return detail::run_grouped(ctx, "grouped_gemm_weight_grad", detail::bind_product(rows, cols, "dw", dw, options),
-                             detail::grouping::depth, group_sizes);
+  return detail::run_grouped(ctx, "grouped_gemm_weight_grad",
+                             detail::bind_product(rows, cols, "dweight", dweight, options), detail::grouping::depth,
+                             group_sizes);
 }
 
 template <class Arch, class DY, class X, class Size, class T>
 FUSEDOPS_HIDDEN std::size_t grouped_gemm_weight_grad_workspace_bytes(const basic_context<Arch>& /*ctx*/,
                                                                      const DY& /*dy*/, const X& /*x*/,
                                                                      vector_view<Size> group_sizes,
-                                                                     matrix_view<T> /*dw*/,
+                                                                     matrix_view<T> /*dweight*/,
                                                                      const gemm_options& /*options*/ = {}) {
   return detail::group_table_bytes(group_sizes.size);
 }

@@ -14,7 +14,7 @@ struct cross_entropy_options {
   float label_smoothing = 0;
   float z_loss = 0;                   ///< adds z_loss * logsumexp^2 to each row's loss
   float soft_cap = 0;                 ///< if positive, logits become soft_cap * tanh(logit / soft_cap)
-  index_t vocab_size = 0;             ///< if positive, later columns are padding: unused, with zero gradient
+  index_t num_classes = 0;            ///< if positive, later columns are padding: unused, with zero gradient
   vector_view<float> logsumexp = {};  ///< [rows]; forward writes it if given, for `cross_entropy_backward`
   scalar grad_scale = 1;              ///< multiplies the gradient but not the loss, as a loss scale does
 };

@@ -25,13 +25,13 @@ FUSEDOPS_HIDDEN status axpby(const basic_context<Arch>& ctx, scalar a, const ten
     const detail::nonfinite_flag flag{options.nonfinite};
     detail::call op(ctx, "axpby", 1);
     op.reads_scalar("a", a);
-    detail::declare_map_input(op, "x", x, "x", x.table());
+    detail::declare_map_input(op, "x", x, "x", detail::table_of(x));
     op.reads_scalar("b", b);
-    detail::declare_map_input(op, "y", y, "x", x.table());
-    detail::declare_map_output(op, "out", out, "x", x.table());
+    detail::declare_map_input(op, "y", y, "x", detail::table_of(x));
+    detail::declare_map_output(op, "out", out, "x", detail::table_of(x));
     flag.declare(op);
     flag.start(op, options.accumulate);
-    detail::launch_list(op, x.table(),
+    detail::launch_list(op, detail::table_of(x),
                         detail::axpby_formula<X, Y, Out>{a, x, b, y, out, flag, options.check_x, options.check_y});
     return op.result();
   } else {

@@ -19,11 +19,11 @@ FUSEDOPS_HIDDEN status check_finite(const basic_context<Arch>& ctx, const tensor
   if constexpr (detail::require_support<op::multi_tensor, Arch, T>()) {
     const detail::nonfinite_flag flag{nonfinite};
     detail::call op(ctx, "check_finite", 1);
-    detail::declare_list<false>(op, "tensors", tensors, "tensors", tensors.table());
+    detail::declare_list<false>(op, "tensors", tensors, "tensors", detail::table_of(tensors));
     op.require(nonfinite != nullptr, "nonfinite is null");
     flag.declare(op);
     flag.start(op, options.accumulate);
-    detail::launch_list(op, tensors.table(), detail::finite_check<T>{tensors, flag});
+    detail::launch_list(op, detail::table_of(tensors), detail::finite_check<T>{tensors, flag});
     return op.result();
   } else {
     return {};

@@ -7,7 +7,7 @@
 
 FUSEDOPS_BEGIN_NAMESPACE
 
-struct max_norm_options {
+struct infinity_norm_options {
   vector_view<float> per_tensor = {};  ///< [tensors]; gets each one's norm, whatever `accumulate` is
   bool accumulate = false;             ///< only raise `*norm`, which must then not be negative
 };
@@ -17,14 +17,14 @@ struct max_norm_options {
 ///
 /// Fails, and writes nothing, on a list that was not built, another length, null or foreign pointers, or overlap.
 template <class Arch, class T>
-FUSEDOPS_HIDDEN status max_norm(const basic_context<Arch>& ctx, const tensor_list<T>& tensors, float* norm,
-                                const max_norm_options& options = {}) {
+FUSEDOPS_HIDDEN status infinity_norm(const basic_context<Arch>& ctx, const tensor_list<T>& tensors, float* norm,
+                                     const infinity_norm_options& options = {}) {
   if constexpr (detail::require_support<op::multi_tensor, Arch, T>()) {
-    detail::call op(ctx, "max_norm", 1);
+    detail::call op(ctx, "infinity_norm", 1);
     detail::declare_norms(op, tensors, norm, options.per_tensor);
     if (norm != nullptr && !options.accumulate) detail::launch_clear(op, vector(norm, 1));
     detail::launch_clear(op, options.per_tensor);
-    detail::launch_list(op, tensors.table(), detail::chunk_amax<T>{tensors, norm, options.per_tensor.data},
+    detail::launch_list(op, detail::table_of(tensors), detail::chunk_amax<T>{tensors, norm, options.per_tensor.data},
                         detail::bytes_of<device::team_scratch>);
     return op.result();
   } else {

@@ -21,12 +21,12 @@ struct l2_norm_options {
 template <class Arch, class T>
 FUSEDOPS_HIDDEN status l2_norm(const basic_context<Arch>& ctx, const tensor_list<T>& tensors, float* norm) {
   if constexpr (detail::require_support<op::multi_tensor, Arch, T>()) {
-    const detail::l2_norm_plan plan(tensors.table());
+    const detail::l2_norm_plan plan(detail::table_of(tensors));
     detail::call op(ctx, "l2_norm", 1);
-    detail::declare_list<false>(op, "tensors", tensors, "tensors", tensors.table());
+    detail::declare_list<false>(op, "tensors", tensors, "tensors", detail::table_of(tensors));
     op.writes_elements("norm", vector(norm, 1));
     const float* chunk_sums = plan.launch_chunks(op, tensors);
-    detail::launch_total(op, tensors.table().chunks, op.template scratch<float>(plan.partials),
+    detail::launch_total(op, detail::table_of(tensors).chunks, op.template scratch<float>(plan.partials),
                          detail::joined_norm{chunk_sums, norm, /*accumulate=*/false, /*squared=*/false});
     return op.result();
   } else {
@@ -39,16 +39,16 @@ template <class Arch, class T>
 FUSEDOPS_HIDDEN status l2_norm(const basic_context<Arch>& ctx, const tensor_list<T>& tensors, float* norm,
                                const l2_norm_options& options) {
   if constexpr (detail::require_support<op::multi_tensor, Arch, T>()) {
-    const detail::l2_norm_plan plan(tensors.table());
+    const detail::l2_norm_plan plan(detail::table_of(tensors));
     detail::call op(ctx, "l2_norm", 1);
     detail::declare_norms(op, tensors, norm, options.per_tensor);
     float* chunk_sums = plan.launch_chunks(op, tensors);
     if (norm != nullptr) {
-      detail::launch_total(op, tensors.table().chunks, op.template scratch<float>(plan.partials),
+      detail::launch_total(op, detail::table_of(tensors).chunks, op.template scratch<float>(plan.partials),
                            detail::joined_norm{chunk_sums, norm, options.accumulate, options.squared});
     }
     if (detail::is_given(options.per_tensor)) {
-      detail::launch_tensor_totals(op, tensors.table(),
+      detail::launch_tensor_totals(op, detail::table_of(tensors),
                                    detail::piece_partials<detail::list_chunk>{reinterpret_cast<floats<1>*>(chunk_sums)},
                                    detail::tensor_norms{options.per_tensor.data, options.squared});
     }
@@ -61,7 +61,7 @@ FUSEDOPS_HIDDEN status l2_norm(const basic_context<Arch>& ctx, const tensor_list
 template <class Arch, class T>
 FUSEDOPS_HIDDEN std::size_t l2_norm_workspace_bytes(const basic_context<Arch>& /*ctx*/, const tensor_list<T>& tensors,
                                                     float* /*norm*/, const l2_norm_options& /*options*/ = {}) {
-  return detail::l2_norm_plan(tensors.table()).workspace.bytes();
+  return detail::l2_norm_plan(detail::table_of(tensors)).workspace.bytes();
 }
 
 FUSEDOPS_END_NAMESPACE

@@ -25,22 +25,23 @@ FUSEDOPS_HIDDEN status scale_tensors(const basic_context<Arch>& ctx, const tenso
   if constexpr (detail::require_support<op::multi_tensor, Arch, In, Out>()) {
     using formula = detail::scale_formula<In, Out>;
     static_assert(formula::piece_size == detail::list_chunk, "fusedops: the norm adds up a sum for each chunk");
-    const detail::l2_norm_plan plan(in.table());
+    const detail::l2_norm_plan plan(detail::table_of(in));
     const detail::nonfinite_flag flag{options.nonfinite};
     const bool has_norm = options.norm != nullptr;
     detail::call op(ctx, "scale_tensors", 1);
-    detail::declare_map_input(op, "in", in, "in", in.table());
+    detail::declare_map_input(op, "in", in, "in", detail::table_of(in));
     op.reads_scalar("factor", factor);
-    detail::declare_map_output(op, "out", out, "in", in.table());
+    detail::declare_map_output(op, "out", out, "in", detail::table_of(in));
     flag.declare(op);
     if (has_norm) op.writes_elements("norm", vector(options.norm, 1));
     if (has_norm) op.uses_workspace(plan.workspace.bytes());
     auto* sums = has_norm ? op.template scratch<floats<1>>(plan.chunk_sums) : nullptr;
     flag.start(op, options.accumulate);
-    detail::launch_list(op, in.table(), formula{in, factor, out, flag, {sums}}, detail::partials_shared_bytes);
+    detail::launch_list(op, detail::table_of(in), formula{in, factor, out, flag, {sums}},
+                        detail::partials_shared_bytes);
     if (has_norm) {
       detail::launch_total(
-          op, in.table().chunks, op.template scratch<float>(plan.partials),
+          op, detail::table_of(in).chunks, op.template scratch<float>(plan.partials),
           detail::joined_norm{reinterpret_cast<float*>(sums), options.norm, options.accumulate, /*squared=*/false});
     }
     return op.result();
@@ -54,7 +55,7 @@ template <class Arch, class In, class Out>
 FUSEDOPS_HIDDEN std::size_t scale_tensors_workspace_bytes(const basic_context<Arch>& /*ctx*/, const tensor_list<In>& in,
                                                           scalar /*factor*/, const tensor_list<Out>& /*out*/,
                                                           const scale_tensors_options& /*options*/ = {}) {
-  return detail::l2_norm_plan(in.table()).workspace.bytes();
+  return detail::l2_norm_plan(detail::table_of(in)).workspace.bytes();
 }
 
 FUSEDOPS_END_NAMESPACE

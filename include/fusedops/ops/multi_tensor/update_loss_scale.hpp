@@ -12,7 +12,7 @@ struct loss_scale_state {
   std::int32_t overflows = 0;    ///< in a row, counted up to the hysteresis
 };
 
-struct loss_scale_options {
+struct update_loss_scale_options {
   double growth_factor = 2;
   double backoff_factor = 0.5;
   int growth_interval = 2000;  ///< the clean steps after which the scale grows
@@ -29,7 +29,7 @@ struct loss_scale_kernel {
   const float* norm;  ///< stands in for a null `flag`
   float* scale;
   loss_scale_state* state;
-  loss_scale_options options;
+  update_loss_scale_options options;
 
   FUSEDOPS_DEVICE void operator()(index_t /*block*/) const {
     const bool overflowed = flag != nullptr ? *flag != 0 : !is_finite(*norm);
@@ -56,7 +56,7 @@ struct loss_scale_kernel {
 template <class Arch, class Overflow>
 status run_loss_scale_update(const basic_context<Arch>& ctx, const Overflow* overflow,
                              const loss_scale_kernel& kernel) {
-  const loss_scale_options& options = kernel.options;
+  const update_loss_scale_options& options = kernel.options;
   call op(ctx, "update_loss_scale", 1);
   op.reads_elements("overflow", vector(overflow, 1));
   op.writes_elements("scale", vector(kernel.scale, 1));
@@ -80,14 +80,14 @@ status run_loss_scale_update(const basic_context<Arch>& ctx, const Overflow* ove
 /// Fails, and writes nothing, on null or foreign pointers, overlap, or options out of range.
 template <class Arch>
 FUSEDOPS_HIDDEN status update_loss_scale(const basic_context<Arch>& ctx, const std::int32_t* overflow, float* scale,
-                                         loss_scale_state* state, const loss_scale_options& options = {}) {
+                                         loss_scale_state* state, const update_loss_scale_options& options = {}) {
   return detail::run_loss_scale_update(ctx, overflow, {overflow, nullptr, scale, state, options});
 }
 
 /// The same from the gradients' norm: the step overflowed if that is infinite or NaN.
 template <class Arch>
 FUSEDOPS_HIDDEN status update_loss_scale(const basic_context<Arch>& ctx, const float* overflow, float* scale,
-                                         loss_scale_state* state, const loss_scale_options& options = {}) {
+                                         loss_scale_state* state, const update_loss_scale_options& options = {}) {
   return detail::run_loss_scale_update(ctx, overflow, {nullptr, overflow, scale, state, options});
 }
 

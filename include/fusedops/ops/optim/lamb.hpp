@@ -41,7 +41,7 @@ FUSEDOPS_HIDDEN status lamb(const basic_context<Arch>& ctx, const tensor_list<Gr
     const detail::lamb_settings settings(options);
     const auto plan = detail::lamb_plan(true, grads, params, exp_avg, exp_avg_sq);
     detail::call op(ctx, "lamb", 1);
-    detail::step_call optimizer(op, "grads", grads.table());
+    detail::step_call optimizer(op, "grads", detail::table_of(grads));
     optimizer.uses("grads", for_reading(grads));
     optimizer.uses("params", params);
     optimizer.uses("exp_avg", exp_avg);
@@ -75,7 +75,7 @@ FUSEDOPS_HIDDEN status lamb_moments(const basic_context<Arch>& ctx, const tensor
     const detail::lamb_settings settings(options);
     const auto plan = detail::lamb_plan(false, grads, params, exp_avg, exp_avg_sq);
     detail::call op(ctx, "lamb_moments", 1);
-    detail::step_call optimizer(op, "grads", grads.table());
+    detail::step_call optimizer(op, "grads", detail::table_of(grads));
     optimizer.uses("grads", for_reading(grads));
     optimizer.uses("params", for_reading(params));
     optimizer.uses("exp_avg", exp_avg);
@@ -103,7 +103,7 @@ FUSEDOPS_HIDDEN status lamb_apply(const basic_context<Arch>& ctx, const Params& 
     const auto first = detail::for_reading(exp_avg);
     const auto second = detail::for_reading(exp_avg_sq);
     detail::call op(ctx, "lamb_apply", 1);
-    detail::step_call optimizer(op, "exp_avg", first.table());
+    detail::step_call optimizer(op, "exp_avg", detail::table_of(first));
     optimizer.uses("exp_avg", first);
     optimizer.uses("exp_avg_sq", second);
     optimizer.uses("params", params);

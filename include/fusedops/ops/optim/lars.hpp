@@ -36,7 +36,7 @@ FUSEDOPS_HIDDEN status lars(const basic_context<Arch>& ctx, const tensor_list<Gr
     using detail::for_reading;
     const auto plan = detail::lars_plan(grads, params);
     detail::call op(ctx, "lars", 1);
-    detail::step_call optimizer(op, "grads", grads.table());
+    detail::step_call optimizer(op, "grads", detail::table_of(grads));
     optimizer.uses("grads", for_reading(grads));
     optimizer.uses("params", params);
     optimizer.uses("momentum_buffer", momentum_buffer);

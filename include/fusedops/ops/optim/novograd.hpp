@@ -44,7 +44,7 @@ FUSEDOPS_HIDDEN status novograd(const basic_context<Arch>& ctx, const tensor_lis
     const detail::novograd_rule rule(options, exp_avg_norm.data);
     const auto plan = detail::novograd_plan(grads);
     detail::call op(ctx, "novograd", 1);
-    detail::step_call optimizer(op, "grads", grads.table());
+    detail::step_call optimizer(op, "grads", detail::table_of(grads));
     optimizer.uses("grads", read_grads);
     optimizer.uses("params", params);
     optimizer.uses("exp_avg", exp_avg);

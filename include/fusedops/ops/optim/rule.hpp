@@ -22,8 +22,6 @@ struct step_info {
 /// A rule declares each of its hyperparameters here, which is what validates them and bounds the group indices.
 class rule_checks {
  public:
-  explicit rule_checks(operands& call) : call_(&call) {}
-
   /// The range applies to a fixed number. NaN is in no range.
   void reads(const char* name, const hyperparameter& value, double low = 0, double high = FLT_MAX) {
     using access = detail::hyperparameter_access;
@@ -46,6 +44,8 @@ class rule_checks {
   [[nodiscard]] operands& call() const { return *call_; }
 
  protected:
+  explicit rule_checks(operands& call) : call_(&call) {}
+
   operands* call_;
   const char* first_per_group_ = nullptr;
   index_t group_count_ = 0;

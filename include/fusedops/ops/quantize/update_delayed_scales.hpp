@@ -8,7 +8,7 @@ FUSEDOPS_BEGIN_NAMESPACE
 
 enum class amax_choice : std::uint8_t { largest, most_recent };
 
-struct delayed_update_options {
+struct update_delayed_scales_options {
   int margin = 0;  ///< powers of two of headroom
   amax_choice amax = amax_choice::largest;
   bool skip_unused = false;                      ///< leave a tensor alone if its newest amax is zero
@@ -26,7 +26,7 @@ struct delayed_update_kernel {
   matrix_view<float> history;
   float* multipliers;
   float largest;
-  delayed_update_options options;
+  update_delayed_scales_options options;
 
   FUSEDOPS_DEVICE void operator()(index_t block) const {
     const index_t tensor = block * tensors + device::thread_index() % tensors;
@@ -67,7 +67,7 @@ struct delayed_update_kernel {
 template <class T, class Arch>
 FUSEDOPS_HIDDEN status update_delayed_scales(const basic_context<Arch>& ctx, matrix_view<float> history,
                                              vector_view<float> multipliers,
-                                             const delayed_update_options& options = {}) {
+                                             const update_delayed_scales_options& options = {}) {
   using format = detail::storage_t<std::remove_const_t<T>>;
   static_assert(detail::is_fp8<format>, "fusedops: the dtype of delayed scaling is one of the FP8 formats");
   using kernel = detail::delayed_update_kernel;

@@ -1,6 +1,7 @@
 // The tables and options of RoPE.
 #pragma once
 
+#include "../../core/either_width.hpp"
 #include "../../core/heads.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
@@ -41,24 +42,26 @@ rope_2d_table<Table> rope_2d(const Table& by_row, const Table& by_column, index_
 }
 
 /// A position for each token, as int32 or int64: a matrix [batch, tokens], or a vector or single row for all samples.
-struct position_ids {
-  matrix_view<const std::int32_t> narrow{};
-  matrix_view<const std::int64_t> wide{};
-
+class position_ids {
+ public:
   position_ids() = default;
   template <class Index>
   position_ids(matrix_view<Index> ids) {
     static_assert(detail::is_index<Index> && sizeof(Index) >= 4,
                   "fusedops: position ids must be std::int32_t or std::int64_t");
     if constexpr (sizeof(Index) == 4) {
-      narrow = matrix(reinterpret_cast<const std::int32_t*>(ids.data), ids.rows, ids.cols, ids.stride);
+      views_.narrow = matrix(reinterpret_cast<const std::int32_t*>(ids.data), ids.rows, ids.cols, ids.stride);
     } else {
-      wide = matrix(reinterpret_cast<const std::int64_t*>(ids.data), ids.rows, ids.cols, ids.stride);
+      views_.wide = matrix(reinterpret_cast<const std::int64_t*>(ids.data), ids.rows, ids.cols, ids.stride);
     }
   }
   template <class Index>
   position_ids(vector_view<Index> ids)
       : position_ids(detail::is_given(ids) ? detail::as_row(ids) : matrix_view<Index>{}) {}
+
+ private:
+  friend struct detail::widths;
+  detail::either_width<matrix_view> views_;
 };
 
 /// By default a token's position is its index in its sample.

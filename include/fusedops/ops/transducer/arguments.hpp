@@ -1,16 +1,15 @@
 // The layout and options of the transducer's joint and loss.
 #pragma once
 
+#include "../../core/either_width.hpp"
 #include "../dropout/options.hpp"
 #include "../loss/options.hpp"
 
 FUSEDOPS_BEGIN_NAMESPACE
 
 /// A length for each sample, on the device: a vector of int32 or int64.
-struct length_vector {
-  vector_view<const std::int32_t> narrow{};
-  vector_view<const std::int64_t> wide{};
-
+class length_vector {
+ public:
   length_vector() = default;
   template <class Index>
   length_vector(vector_view<Index> lengths) {
@@ -18,11 +17,15 @@ struct length_vector {
     static_assert(detail::is_one_of<type, int, long, long long>,
                   "fusedops: lengths must be std::int32_t or std::int64_t");
     if constexpr (std::is_same_v<type, int>) {
-      narrow = lengths;
+      views_.narrow = lengths;
     } else {
-      wide = {reinterpret_cast<const std::int64_t*>(lengths.data), lengths.size};
+      views_.wide = {reinterpret_cast<const std::int64_t*>(lengths.data), lengths.size};
     }
   }
+
+ private:
+  friend struct detail::widths;
+  detail::either_width<vector_view> views_;
 };
 
 /// A sample of T frames and U labels has T x (U + 1) nodes. Each is a row of the joint's output and of the logits.

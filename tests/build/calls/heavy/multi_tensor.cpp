@@ -1,8 +1,8 @@
 #include <fusedops/ops/multi_tensor/axpby.hpp>
 #include <fusedops/ops/multi_tensor/check_finite.hpp>
 #include <fusedops/ops/multi_tensor/flatten.hpp>
+#include <fusedops/ops/multi_tensor/infinity_norm.hpp>
 #include <fusedops/ops/multi_tensor/l2_norm.hpp>
-#include <fusedops/ops/multi_tensor/max_norm.hpp>
 #include <fusedops/ops/multi_tensor/update_loss_scale.hpp>
 
 #include "../named_context.hpp"
@@ -13,9 +13,9 @@ fo::status call(const context<struct plain_l2_norm_reduces>& ctx, const tensor_l
   return fo::l2_norm(ctx, tensors, norm);
 }
 
-fo::status call(const context<struct max_norm_reduces>& ctx, const tensor_list<float>& tensors, float* norm,
-                const fo::max_norm_options& options) {
-  return fo::max_norm(ctx, tensors, norm, options);
+fo::status call(const context<struct infinity_norm_reduces>& ctx, const tensor_list<float>& tensors, float* norm,
+                const fo::infinity_norm_options& options) {
+  return fo::infinity_norm(ctx, tensors, norm, options);
 }
 
 fo::status call(const context<struct check_finite_reduces>& ctx, const tensor_list<bf16>& tensors, std::int32_t* flag) {
@@ -38,6 +38,6 @@ fo::status call(const context<struct unflatten_single>& ctx, vector<const f16> f
 }
 
 fo::status call(const context<struct update_loss_scale_single>& ctx, const float* norm, float* scale,
-                fo::loss_scale_state* state, const fo::loss_scale_options& options) {
+                fo::loss_scale_state* state, const fo::update_loss_scale_options& options) {
   return fo::update_loss_scale(ctx, norm, scale, state, options);
 }

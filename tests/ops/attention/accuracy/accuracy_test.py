@@ -89,8 +89,8 @@ OPTIONS = [
 class Arguments(ctypes.Structure):
     SHAPE = ("batch", "queries", "keys", "heads", "key_heads", "size", "value_size")
     NUMBERS = (*SHAPE, "left", "right", "is_top_left", "sequences", "bias_batch", "workspace_bytes")
-    TENSORS = ("q", "k", "v", "d_out", "bias", "out", "d_q", "d_k", "d_v", "d_bias")
-    POINTERS = (*TENSORS, "lse", "sinks", "d_sinks", "slopes", "starts", "workspace")
+    TENSORS = ("q", "k", "v", "dout", "bias", "out", "d_q", "d_k", "d_v", "d_bias")
+    POINTERS = (*TENSORS, "lse", "sinks", "dsinks", "slopes", "starts", "workspace")
     _fields_ = (
         *((name, ctypes.c_int64) for name in NUMBERS),
         *((name, ctypes.c_double) for name in ("soft_cap", "dropout")),
@@ -99,7 +99,7 @@ class Arguments(ctypes.Structure):
 
 
 def draw(option: Option, dtype: torch.dtype) -> tuple[Tensors, Tensor]:
-    """The inputs that have gradients, and d_out. All are [batch, tokens, heads, size], but for the sinks."""
+    """The inputs that have gradients, and dout. All are [batch, tokens, heads, size], but for the sinks."""
     random = partial(torch.randn, device=DEVICE)
     of_queries = (option.batch, option.queries, option.heads)
     of_keys = (option.batch, option.keys, option.heads // option.group)
@@ -120,13 +120,13 @@ def slopes_of(option: Option) -> Tensor:
     return 2 ** (-8 * torch.arange(1, option.heads + 1, device=DEVICE) / option.heads)
 
 
-def ours(library: ctypes.CDLL, option: Option, inputs: Tensors, d_out: Tensor, *, aligned: bool = True) -> Tensors:
+def ours(library: ctypes.CDLL, option: Option, inputs: Tensors, dout: Tensor, *, aligned: bool = True) -> Tensors:
     """A misaligned q makes a call take the portable kernels on every GPU."""
     q, k, v = inputs["q"], inputs["k"], inputs["v"]
     given = {name: tensor.float() if name == "sinks" else tensor for name, tensor in inputs.items()}
     results = {f"d_{name}": torch.full_like(tensor, math.nan) for name, tensor in given.items()}
-    results["out"] = torch.full_like(d_out, math.nan)
-    given["d_out"] = d_out
+    results["out"] = torch.full_like(dout, math.nan)
+    given["dout"] = dout
     given["lse"] = torch.empty(q.shape[:3], device=DEVICE)
     given["workspace"] = torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device=DEVICE)
     if not aligned:
@@ -148,14 +148,14 @@ def ours(library: ctypes.CDLL, option: Option, inputs: Tensors, d_out: Tensor, *
     return results
 
 
-def kept_scores(library: ctypes.CDLL, option: Option, inputs: Tensors, d_out: Tensor) -> Tensor:
+def kept_scores(library: ctypes.CDLL, option: Option, inputs: Tensors, dout: Tensor) -> Tensor:
     """[batch, heads, queries, keys]. With equal scores and values from the identity, `out` shows them."""
     v = inputs["v"]
     identity = torch.eye(option.keys, option.keys + -option.keys % v.shape[3], dtype=v.dtype, device=DEVICE)
     blocks = []
     for columns in identity.split(v.shape[3], dim=1):
         probe = {"q": torch.zeros_like(inputs["q"]), "v": columns[:, None].expand_as(v).contiguous()}
-        blocks.append(ours(library, option, inputs | probe, d_out)["out"].transpose(1, 2) != 0)
+        blocks.append(ours(library, option, inputs | probe, dout)["out"].transpose(1, 2) != 0)
     return torch.cat(blocks, dim=-1)[..., : option.keys]
 
 
@@ -193,12 +193,12 @@ def fused(option: Option, inputs: Tensors) -> Tensor:
         )
 
 
-def by_autograd(attend: Callable[[Tensors], Tensor], option: Option, inputs: Tensors, d_out: Tensor) -> Tensors:
+def by_autograd(attend: Callable[[Tensors], Tensor], option: Option, inputs: Tensors, dout: Tensor) -> Tensors:
     leaves = {name: tensor.detach().requires_grad_() for name, tensor in inputs.items()}
     turned = {name: leaf if name == "sinks" else leaf.transpose(1, 2) for name, leaf in leaves.items()}
     sequences = [{name: turned[name][:, :, first:end] for name in "qkv"} for first, end in pairwise(option.starts)]
     out = torch.cat([attend(sequence) for sequence in sequences or [turned]], dim=2).transpose(1, 2)
-    gradients = torch.autograd.grad(out, list(leaves.values()), d_out)
+    gradients = torch.autograd.grad(out, list(leaves.values()), dout)
     return {"out": out.detach(), **{f"d_{name}": gradient for name, gradient in zip(leaves, gradients, strict=True)}}
 
 
@@ -213,11 +213,11 @@ def error_ratios(got: Tensors, peer: Tensors, exact: Tensors, order: float) -> d
 def worst_ratios(library: ctypes.CDLL, option: Option, dtype: torch.dtype) -> list[tuple[float, str]]:
     """With the result that has it: for the native and the portable kernels, of the RMS and of the largest error."""
     torch.manual_seed(0)
-    inputs, d_out = draw(option, dtype)
-    formula = partial(eager, option, kept_scores(library, option, inputs, d_out) if option.dropout else None)
-    exact = by_autograd(formula, option, {name: tensor.double() for name, tensor in inputs.items()}, d_out.double())
-    peer = by_autograd(partial(fused, option) if option.is_fused_in_pytorch else formula, option, inputs, d_out)
-    kernels = [ours(library, option, inputs, d_out, aligned=aligned) for aligned in (True, False)]
+    inputs, dout = draw(option, dtype)
+    formula = partial(eager, option, kept_scores(library, option, inputs, dout) if option.dropout else None)
+    exact = by_autograd(formula, option, {name: tensor.double() for name, tensor in inputs.items()}, dout.double())
+    peer = by_autograd(partial(fused, option) if option.is_fused_in_pytorch else formula, option, inputs, dout)
+    kernels = [ours(library, option, inputs, dout, aligned=aligned) for aligned in (True, False)]
     return [
         max((ratio, name) for name, ratio in error_ratios(got, peer, exact, order).items())
         for got, order in product(kernels, (2, math.inf))

@@ -13,8 +13,8 @@ struct accuracy_case {
   index_t batch, queries, keys, heads, key_heads, size, value_size, left, right, is_top_left, sequences, bias_batch,
       workspace_bytes;
   double soft_cap, dropout;
-  T *q, *k, *v, *d_out, *bias, *out, *dq, *dk, *dv, *d_bias;
-  float *lse, *sinks, *d_sinks, *slopes;
+  T *q, *k, *v, *dout, *bias, *out, *dq, *dk, *dv, *d_bias;
+  float *lse, *sinks, *dsinks, *slopes;
   std::int32_t* starts;
   void* workspace;
 };
@@ -34,11 +34,11 @@ fo::status both_passes(const accuracy_case<T>& in, const Rules&... rule) {
   if (in.starts != nullptr) options.queries.starts = options.keys.starts = fo::vector(in.starts, in.sequences + 1);
   if (in.sinks != nullptr) {
     options.sinks = fo::vector(in.sinks, in.heads);
-    options.d_sinks = fo::vector(in.d_sinks, in.heads);
+    options.dsinks = fo::vector(in.dsinks, in.heads);
   }
   const fo::status forward = fo::attention<Size, ValueSize>(ctx, q, k, v, rules, out, lse, options);
   if (!forward.ok()) return forward;
-  return fo::attention_backward<Size, ValueSize>(ctx, fo::heads(in.d_out, out.shape), q, k, v, rules, out, lse,
+  return fo::attention_backward<Size, ValueSize>(ctx, fo::heads(in.dout, out.shape), q, k, v, rules, out, lse,
                                                  fo::heads(in.dq, q.shape), fo::heads(in.dk, k.shape),
                                                  fo::heads(in.dv, v.shape), options);
 }

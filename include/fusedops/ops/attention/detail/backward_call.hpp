@@ -14,7 +14,7 @@ namespace FUSEDOPS_DETAIL {
 template <int HeadSize, int ValueSize, class T, class Rules>
 struct attention_backward_call {
   attention_arguments<T, Rules> arguments;
-  heads_view<const T> d_out, out;
+  heads_view<const T> dout, out;
   matrix_view<const float> lse;
   heads_view<T> dq, dk, dv;
 
@@ -34,8 +34,8 @@ struct attention_backward_call {
     planned.shared.tables.fault_word = op.uses_fault_word();
     if (!op.ready()) return;
 
-    const problem work{planned.shared.in,     with_used_strides(d_out), with_used_strides(dq), with_used_strides(dk),
-                       with_used_strides(dv), planned.offsets,          planned.deltas};
+    const problem work{planned.shared.in,     with_used_strides(dout), with_used_strides(dq), with_used_strides(dk),
+                       with_used_strides(dv), planned.offsets,         planned.deltas};
     const auto before_hopper = [&] { prepare(op, planned, planned.hopper.counter_count); };
     if (!planned.shared.has_scores() ||
         !try_attention_on_hopper<HeadSize, ValueSize>(op, work, planned.hopper, before_hopper)) {
@@ -74,14 +74,14 @@ struct attention_backward_call {
     const attention_options& options = arguments.options;
     arguments.declare(op);
     declare_like("out", out, arguments.out_shape(), "to match q and v");
-    declare_like("d_out", d_out, out.shape, "like out");
+    declare_like("dout", dout, out.shape, "like out");
     arguments.declare_query_values(op, "lse", lse);
-    if (is_given(options.d_lse)) arguments.declare_query_values(op, "d_lse", options.d_lse);
+    if (is_given(options.dlse)) arguments.declare_query_values(op, "dlse", options.dlse);
     declare_like("dq", dq, arguments.q.shape, "like q");
     declare_like("dk", dk, arguments.k.shape, "like k");
     declare_like("dv", dv, arguments.v.shape, "like v");
-    op.require(options.d_sinks.size == 0 || is_given(options.sinks), "d_sinks is given, but sinks is not");
-    op.writes_optional("d_sinks", options.d_sinks, "q", arguments.q.shape.heads, "heads");
+    op.require(options.dsinks.size == 0 || is_given(options.sinks), "dsinks is given, but sinks is not");
+    op.writes_optional("dsinks", options.dsinks, "q", arguments.q.shape.heads, "heads");
     if constexpr (facts::biases > 0) {
       const auto& bias = find_rule<is_bias>(arguments.rules);
       if (bias.gradient.data == nullptr && is_empty(bias.gradient.shape)) return;
@@ -95,7 +95,7 @@ struct attention_backward_call {
   template <class Arch>
   plan claim(const basic_context<Arch>& ctx, workspace_claims& claims) const {
     const auto shared = arguments.claim(
-        claims, is_aligned(d_out) && is_aligned(out) && is_aligned(dq) && is_aligned(dk) && is_aligned(dv));
+        claims, is_aligned(dout) && is_aligned(out) && is_aligned(dq) && is_aligned(dk) && is_aligned(dv));
     const index_t stride = shared.in.queries.padded_rows();
     const index_t count = index_t{shared.in.queries.samples()} * shared.in.heads * stride;
     plan planned{shared, {claims.take<float>(count), stride}, {claims.take<float>(count), stride}, {}};
@@ -107,11 +107,11 @@ struct attention_backward_call {
   void prepare(call<Arch>& op, const plan& planned, index_t counter_count) const {
     if (planned.shared.has_tables()) op.launch(sequence_table_kernel::shape, planned.shared.tables);
     const attention_inputs<T, Rules>& in = planned.shared.in;
-    const matrix_view<const float>& d_lse = arguments.options.d_lse;
-    const attention_row_terms_kernel<T> terms{with_used_strides(d_out),
+    const matrix_view<const float>& dlse = arguments.options.dlse;
+    const attention_row_terms_kernel<T> terms{with_used_strides(dout),
                                               with_used_strides(out),
                                               {lse.data, lse.stride},
-                                              {d_lse.data, d_lse.stride},
+                                              {dlse.data, dlse.stride},
                                               planned.offsets,
                                               planned.deltas,
                                               in.queries,
@@ -125,9 +125,9 @@ struct attention_backward_call {
 
   template <class Arch>
   void launch_small_gradients(call<Arch>& op, const problem& work) const {
-    if (arguments.options.d_sinks.size > 0) {
-      const sink_gradient_kernel sinks{work.in.sinks,  arguments.options.d_sinks.data, work.offsets,
-                                       work.deltas,    work.in.queries.samples(),      work.in.heads,
+    if (arguments.options.dsinks.size > 0) {
+      const sink_gradient_kernel sinks{work.in.sinks,  arguments.options.dsinks.data, work.offsets,
+                                       work.deltas,    work.in.queries.samples(),     work.in.heads,
                                        facts::is_plain};
       launch(op, sinks);
     }

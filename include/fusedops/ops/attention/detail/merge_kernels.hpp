@@ -153,26 +153,26 @@ struct merge_forward {
   }
 };
 
-/// d_out_n = w_n d_out, and d_lse_n = w_n d_lse +- w_a w_b <d_out, out_a - out_b>, which needs no merged output.
+/// dout_n = w_n dout, and dlse_n = w_n dlse +- w_a w_b <dout, out_a - out_b>, which needs no merged output.
 template <class Grad, class A, class B, class GradA, class GradB>
 struct merge_backward {
   static constexpr int pack_size = pack_size_for<Grad, A, B, GradA, GradB>();
   static constexpr int min_blocks = 2;
 
-  heads_view<const Grad> d_out;
-  matrix_view<const float> d_lse;
+  heads_view<const Grad> dout;
+  matrix_view<const float> dlse;
   merge_parts<A, B> parts;
-  heads_view<GradA> d_out_a;
-  matrix_view<float> d_lse_a;
-  heads_view<GradB> d_out_b;
-  matrix_view<float> d_lse_b;
+  heads_view<GradA> dout_a;
+  matrix_view<float> dlse_a;
+  heads_view<GradB> dout_b;
+  matrix_view<float> dlse_b;
 
   template <int Size, int Packs>
   FUSEDOPS_DEVICE void operator()(merge_lane<Size, Packs> lane) const {
-    auto upstream = lane.load(d_out);
+    auto upstream = lane.load(dout);
     auto a = lane.load(parts.out_a);
     auto b = lane.load(parts.out_b);
-    const float from_lse = lane.is_leader && d_lse.data != nullptr ? lane.entry_of(d_lse) : 0;
+    const float from_lse = lane.is_leader && dlse.data != nullptr ? lane.entry_of(dlse) : 0;
     const merge_weights weights = parts.weights_for(lane);
     float dot = 0;
     while (true) {
@@ -183,11 +183,11 @@ struct merge_backward {
         const floats<Size> from_b = b.pack[i].values();
         FUSEDOPS_UNROLL
         for (int j = 0; j < Size; ++j) dot = multiply_add(gradient[j], from_a[j] - from_b[j], dot);
-        lane.store(d_out_a, i, scaled(gradient, weights.a, weights.has_a));
-        lane.store(d_out_b, i, scaled(gradient, weights.b, weights.has_b));
+        lane.store(dout_a, i, scaled(gradient, weights.a, weights.has_a));
+        lane.store(dout_b, i, scaled(gradient, weights.b, weights.has_b));
       }
       if (!lane.advance()) break;
-      upstream = lane.load(d_out);
+      upstream = lane.load(dout);
       a = lane.load(parts.out_a);
       b = lane.load(parts.out_b);
     }
@@ -195,8 +195,8 @@ struct merge_backward {
     for (int distance = 1; distance < lane.lanes; distance *= 2) dot += shuffle_across(dot, distance);
     if (!lane.is_leader) return;
     const float shift = weights.has_a && weights.has_b ? weights.a * weights.b * dot : 0;
-    lane.entry_of(d_lse_a) = weights.has_a ? multiply_add(weights.a, from_lse, shift) : 0;
-    lane.entry_of(d_lse_b) = weights.has_b ? multiply_add(weights.b, from_lse, -shift) : 0;
+    lane.entry_of(dlse_a) = weights.has_a ? multiply_add(weights.a, from_lse, shift) : 0;
+    lane.entry_of(dlse_b) = weights.has_b ? multiply_add(weights.b, from_lse, -shift) : 0;
   }
 
   template <int Size>

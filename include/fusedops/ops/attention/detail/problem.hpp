@@ -85,12 +85,12 @@ struct attention_forward_problem {
 template <class T, class Rules>
 struct attention_backward_problem {
   attention_inputs<T, Rules> in;
-  heads_view<const T> d_out;
+  heads_view<const T> dout;
   heads_view<T> dq, dk, dv;
 
   // In the workspace, with a column for each padded row. Rows without probabilities have -infinity and 0.
   query_values<float> offsets;  ///< `probability_offset` of the log-sum-exp
-  query_values<float> deltas;   ///< <d_out, out> - d_lse
+  query_values<float> deltas;   ///< <dout, out> - dlse
 };
 
 }  // namespace detail

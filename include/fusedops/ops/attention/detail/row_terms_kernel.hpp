@@ -1,4 +1,4 @@
-// What backward needs of each query: delta = <d_out, out> - d_lse, and the offset that turns scores into probabilities.
+// What backward needs of each query: delta = <dout, out> - dlse, and the offset that turns scores into probabilities.
 //
 // A block has 32 padded rows of four neighbouring heads. Eight lanes share a row, and read 128 bytes of each head at a
 // time.
@@ -16,8 +16,8 @@ struct attention_row_terms_kernel {
   static constexpr int max_threads = 256;
   static constexpr int min_blocks = 3;  ///< which leaves registers for all eight loads at once
 
-  heads_view<const T> d_out, out;
-  query_values<const float> lse, d_lse;
+  heads_view<const T> dout, out;
+  query_values<const float> lse, dlse;
   query_values<float> offsets, deltas;
   sequence_axis queries;
   int heads;
@@ -49,10 +49,10 @@ struct attention_row_terms_kernel {
     // A row's first lanes finish one head each.
     const int head = first_head + lane;
     const float own_lse = lane < live_heads ? lse.of(sample, head, heads)[token] : -infinity();
-    const float own_d_lse = lane < live_heads && d_lse.data != nullptr ? d_lse.of(sample, head, heads)[token] : 0;
+    const float own_dlse = lane < live_heads && dlse.data != nullptr ? dlse.of(sample, head, heads)[token] : 0;
     floats<block_heads> sums{};
     if (live_heads > 0) {
-      const T* a = d_out.at(sample, token, first_head);
+      const T* a = dout.at(sample, token, first_head);
       const T* b = out.at(sample, token, first_head);
       sums = is_aligned ? products<true>(a, b, lane, live_heads) : products<false>(a, b, lane, live_heads);
     }
@@ -66,7 +66,7 @@ struct attention_row_terms_kernel {
     if (lane >= block_heads || head >= heads) return;
     offsets.of(sample, head, heads)[first_row + row] =
         is_plain ? probability_offset<true>(own_lse) : probability_offset<false>(own_lse);
-    deltas.of(sample, head, heads)[first_row + row] = own_lse == -infinity() ? 0 : own_sum - own_d_lse;
+    deltas.of(sample, head, heads)[first_row + row] = own_lse == -infinity() ? 0 : own_sum - own_dlse;
   }
 
  private:
@@ -94,7 +94,7 @@ struct attention_row_terms_kernel {
       chunk of_b[block_heads];
       FUSEDOPS_UNROLL
       for (int i = 0; i < block_heads; ++i) {
-        of_a[i] = load<Aligned>(a + smaller(i, live_heads - 1) * d_out.strides.head + col);
+        of_a[i] = load<Aligned>(a + smaller(i, live_heads - 1) * dout.strides.head + col);
         of_b[i] = load<Aligned>(b + smaller(i, live_heads - 1) * out.strides.head + col);
       }
       FUSEDOPS_UNROLL

@@ -17,7 +17,7 @@ struct nothing_to_await {
 };
 
 /// Turns the products q k into the probabilities that dropout keeps, still without `dropout_factor`, and the products
-/// d_out v into the gradient of the scaled product, or with `OfBias` that of the bias.
+/// dout v into the gradient of the scaled product, or with `OfBias` that of the bias.
 ///
 /// `offset_of(i)` and `delta_of(i)` give those of score i's query. `await_gradients()` is called as late as can be
 /// before `gradients` is read. The whole wave calls it.

@@ -12,7 +12,7 @@ struct sink_gradient_kernel {
   static constexpr int max_threads = 512;
 
   const float* sinks;
-  float* d_sinks;
+  float* dsinks;
   query_values<float> offsets, deltas;
   int samples;
   int heads;
@@ -38,7 +38,7 @@ struct sink_gradient_kernel {
       }
     }
     sum = block_team().sum(sum);
-    if (device::thread_index() == 0) d_sinks[head] = sum;
+    if (device::thread_index() == 0) dsinks[head] = sum;
   }
 };
 

@@ -79,7 +79,7 @@ struct batch_norm_backward_call {
       const auto gradients = results(dweight, dbias);
       batch_norm_checks check = declare_first_pass(op, gradients);
       if (!op.ok()) return op.result();
-      check.exchanged("sums", sums, batch_norm_sums_size(shape().channels));
+      check.exchanged("sums", sums, batch_norm_backward_sums_size(shape().channels));
       workspace_claims claims = op.claims();
       float* partials = claim_partials(claims, op.facts());
       op.uses_workspace(claims.needed());
@@ -95,7 +95,7 @@ struct batch_norm_backward_call {
       batch_norm_checks check = declare_shared(op);
       check.tensor(GateFromY ? "dresidual" : "dy", as_const(gradient.dresidual));
       check.tensor("dx", written(dx));
-      if (op.ok()) check.exchanged("sums", sums, batch_norm_sums_size(shape().channels));
+      if (op.ok()) check.exchanged("sums", sums, batch_norm_backward_sums_size(shape().channels));
       second_pass(op, sums.data, dx);
     }
     return op.result();
@@ -148,7 +148,7 @@ struct batch_norm_backward_call {
   }
 
   float* claim_sums(workspace_claims& claims) const {
-    return claims.take<float>(batch_norm_sums_size(shape().channels));
+    return claims.take<float>(batch_norm_backward_sums_size(shape().channels));
   }
 
   batch_norm_checks declare_shared(call_checks& op) const {

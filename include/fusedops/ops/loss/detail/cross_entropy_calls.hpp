@@ -67,8 +67,8 @@ void declare_labels_and_options(call_checks& op, const named_extents& logits, ve
   } else {
     check_reduced_size(op, per_row_name, per_row_size);
   }
-  op.require(options.vocab_size >= 0 && options.vocab_size <= shape.cols, "vocab_size is %lld, %s has %lld %s",
-             options.vocab_size, logits.classes_name, shape.cols, logits.classes_axis);
+  op.require(options.num_classes >= 0 && options.num_classes <= shape.cols, "num_classes is %lld, %s has %lld %s",
+             options.num_classes, logits.classes_name, shape.cols, logits.classes_axis);
   op.in_range("label_smoothing", options.label_smoothing, 0, 1);
   op.in_range("z_loss", options.z_loss, 0, FLT_MAX);
   if (options.soft_cap != 0) op.in_range("soft_cap", options.soft_cap, FLT_MIN, 1 / FLT_MIN);

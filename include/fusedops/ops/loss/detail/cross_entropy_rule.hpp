@@ -23,7 +23,7 @@ struct cross_entropy_rule {
   std::uint32_t* fault_word;
 
   FUSEDOPS_HOST_DEVICE cross_entropy_rule(const cross_entropy_options& options, index_t cols, std::uint32_t* faults)
-      : classes(options.vocab_size > 0 ? options.vocab_size : cols),
+      : classes(options.num_classes > 0 ? options.num_classes : cols),
         ignore_index(options.ignore_index),
         smoothing(options.label_smoothing),
         z_loss(options.z_loss),

@@ -19,7 +19,7 @@ struct flat_copy {
 
   FUSEDOPS_DEVICE void operator()(const list_piece& piece) const {
     T* own = piece.of(tensors).data;
-    Flat* in_flat = flat + starts_of(tensors.table())[piece.tensor] + piece.first;
+    Flat* in_flat = flat + starts_of(table_of(tensors))[piece.tensor] + piece.first;
     const auto scale = [times = factor.get()](float x) { return exact_multiply(times, x); };
     if constexpr (ToFlat) {
       map::run(piece.size, scale, in_flat, own);
@@ -33,7 +33,7 @@ template <bool ToFlat, class Arch, class T, class Flat>
 status run_flat_copy(const basic_context<Arch>& ctx, const tensor_list<T>& tensors, vector_view<Flat> flat,
                      const scalar& factor) {
   call op(ctx, ToFlat ? "flatten" : "unflatten", 1);
-  declare_list<!ToFlat>(op, "tensors", tensors, "tensors", tensors.table());
+  declare_list<!ToFlat>(op, "tensors", tensors, "tensors", table_of(tensors));
   op.same_length("flat", flat.size, "the list", tensors.elements(), "in all");
   if constexpr (ToFlat) {
     op.writes_elements("flat", flat);
@@ -41,7 +41,7 @@ status run_flat_copy(const basic_context<Arch>& ctx, const tensor_list<T>& tenso
     op.reads_elements("flat", flat);
   }
   op.reads_scalar("factor", factor);
-  launch_list(op, tensors.table(), flat_copy<T, Flat, ToFlat>{tensors, flat.data, factor});
+  launch_list(op, table_of(tensors), flat_copy<T, Flat, ToFlat>{tensors, flat.data, factor});
   return op.result();
 }
 

@@ -68,7 +68,7 @@ struct l2_norm_plan {
   float* launch_chunks(call<Arch>& op, const tensor_list<T>& tensors) const {
     op.uses_workspace(workspace.bytes());
     auto* sums = op.template scratch<float>(chunk_sums);
-    launch_list(op, tensors.table(), chunk_squares<T>{tensors, sums}, bytes_of<device::team_scratch>);
+    launch_list(op, table_of(tensors), chunk_squares<T>{tensors, sums}, bytes_of<device::team_scratch>);
     return sums;
   }
 };

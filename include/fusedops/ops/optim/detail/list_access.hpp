@@ -207,7 +207,7 @@ struct list_access<copied_list<Source, T>> : list_access<Source> {
 
 template <class T>
 tensor_list<const T> for_reading(const tensor_list<T>& list) {
-  return tensor_list<const T>(list.table());
+  return list_with<const T>(table_of(list));
 }
 template <class T>
 tensor_list<const T> for_reading(const stochastic_list<T>& given) {

@@ -31,7 +31,7 @@ struct measuring_plan {
   template <class Grads, class... Lists>
   measuring_plan(int kept, const Grads& grads, const Lists&... /*lists*/)
       : partials(workspace.add<floats<Count>>(
-            piece_partials<pass_shape<Grads, Lists...>::measured_piece_size>::count_for(grads.table()))),
+            piece_partials<pass_shape<Grads, Lists...>::measured_piece_size>::count_for(table_of(grads)))),
         totals(workspace.add<float>(index_t{kept} * grads.count())) {}
 };
 
@@ -147,7 +147,7 @@ status take_step(const basic_context<Arch>& ctx, const char* name, [[maybe_unuse
                  const Params& params, const States&... states) {
   if constexpr (require_dtypes<Arch, tensor_list<Grad>, Params, States...>() && require_written<Params, States...>()) {
     call op(ctx, name, 1);
-    step_call optimizer(op, "grads", grads.table());
+    step_call optimizer(op, "grads", table_of(grads));
     optimizer.uses("grads", for_reading(grads));
     optimizer.uses("params", params);
     (optimizer.uses(*names++, states), ...);

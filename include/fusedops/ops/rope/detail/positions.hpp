@@ -19,8 +19,8 @@ class position_finder {
   /// Declares the options' tensors. `limit` is the number of positions in the table.
   position_finder(call_checks& op, const rope_options& options, const char* name, const head_extents& shape,
                   index_t limit)
-      : narrow_ids_(declared_ids(op, options.positions.narrow, name, shape)),
-        wide_ids_(declared_ids(op, options.positions.wide, name, shape)),
+      : narrow_ids_(declared_ids(op, widths::of(options.positions).narrow, name, shape)),
+        wide_ids_(declared_ids(op, widths::of(options.positions).wide, name, shape)),
         starts_(options.starts.data),
         first_positions_(options.first_positions.data),
         sequences_(options.starts.size > 0 ? options.starts.size - 1 : shape.batch),
@@ -30,7 +30,7 @@ class position_finder {
     op.reads_elements("first_positions", options.first_positions);
     const bool is_packed = is_given(options.starts);
     const bool has_firsts = is_given(options.first_positions);
-    const bool has_ids = is_given(options.positions.narrow) || is_given(options.positions.wide);
+    const bool has_ids = is_given(widths::of(options.positions).narrow) || is_given(widths::of(options.positions).wide);
     op.require(!has_ids || !(is_packed || has_firsts), "positions cannot be combined with starts or first_positions");
     op.require(!is_packed || options.starts.size > 0, "starts is empty; it needs one entry more than the sequences");
     op.require(!is_packed || shape.batch == 1, "%s has %lld samples; with starts it must have one", name, shape.batch);

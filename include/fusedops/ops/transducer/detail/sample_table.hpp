@@ -101,7 +101,8 @@ struct sample_table_kernel {
 
  private:
   FUSEDOPS_DEVICE static index_t length_of(const length_vector& lengths, int sample) {
-    return lengths.wide.data != nullptr ? lengths.wide.data[sample] : lengths.narrow.data[sample];
+    return widths::of(lengths).wide.data != nullptr ? widths::of(lengths).wide.data[sample]
+                                                    : widths::of(lengths).narrow.data[sample];
   }
 
   FUSEDOPS_DEVICE sample_span checked_lengths(int sample) const {
@@ -123,7 +124,9 @@ struct sample_table_kernel {
   }
 };
 
-inline index_t samples_in(const length_vector& lengths) { return lengths.narrow.size + lengths.wide.size; }
+inline index_t samples_in(const length_vector& lengths) {
+  return widths::of(lengths).narrow.size + widths::of(lengths).wide.size;
+}
 inline index_t batch_of(const transducer_layout& layout) { return samples_in(layout.frame_lengths); }
 
 inline bool is_within_limits(const transducer_layout& layout) {
@@ -137,10 +140,10 @@ inline bool is_within_limits(const transducer_layout& layout) {
 inline void declare_layout(call_checks& op, const transducer_layout& layout, const char* nodes, index_t rows) {
   const index_t batch = batch_of(layout);
   op.same_length("label_lengths", samples_in(layout.label_lengths), "frame_lengths", batch, "elements");
-  op.reads_elements("frame_lengths", layout.frame_lengths.narrow);
-  op.reads_elements("frame_lengths", layout.frame_lengths.wide);
-  op.reads_elements("label_lengths", layout.label_lengths.narrow);
-  op.reads_elements("label_lengths", layout.label_lengths.wide);
+  op.reads_elements("frame_lengths", widths::of(layout.frame_lengths).narrow);
+  op.reads_elements("frame_lengths", widths::of(layout.frame_lengths).wide);
+  op.reads_elements("label_lengths", widths::of(layout.label_lengths).narrow);
+  op.reads_elements("label_lengths", widths::of(layout.label_lengths).wide);
   op.require(is_within_limits(layout),
              "the batch is %lld, max_frames %lld and max_labels %lld; each must be in [0, 2^30], and batch x "
              "max_frames x (max_labels + 1) below 2^31",

@@ -12,16 +12,16 @@ fo::status call(const context<struct attention_128>& ctx, heads<bf16> q, heads<b
   return fo::attention<128>(ctx, q, k, v, out, lse);
 }
 
-fo::status call(const context<struct attention_backward_128_composite>& ctx, heads<bf16> d_out, heads<bf16> q,
+fo::status call(const context<struct attention_backward_128_composite>& ctx, heads<bf16> dout, heads<bf16> q,
                 heads<bf16> k, heads<bf16> v, heads<bf16> out, matrix<float> lse, heads<bf16> dq, heads<bf16> dk,
                 heads<bf16> dv) {
-  return fo::attention_backward<128>(ctx, d_out, q, k, v, out, lse, dq, dk, dv);
+  return fo::attention_backward<128>(ctx, dout, q, k, v, out, lse, dq, dk, dv);
 }
 
-fo::status call(const context<struct attention_backward_128_with_rules_composite>& ctx, heads<f16> d_out, heads<f16> q,
+fo::status call(const context<struct attention_backward_128_with_rules_composite>& ctx, heads<f16> dout, heads<f16> q,
                 heads<f16> k, heads<f16> v, const all_rules& rules, heads<f16> out, matrix<float> lse, heads<f16> dq,
                 heads<f16> dk, heads<f16> dv) {
-  return fo::attention_backward<128>(ctx, d_out, q, k, v, rules, out, lse, dq, dk, dv);
+  return fo::attention_backward<128>(ctx, dout, q, k, v, rules, out, lse, dq, dk, dv);
 }
 
 fo::status call(const context<struct attention_with_rules>& ctx, heads<f16> q, heads<f16> k, heads<f16> v,
@@ -29,8 +29,8 @@ fo::status call(const context<struct attention_with_rules>& ctx, heads<f16> q, h
   return fo::attention<256>(ctx, q, k, v, rules, out, lse);
 }
 
-fo::status call(const context<struct attention_backward_with_rules_composite>& ctx, heads<f16> d_out, heads<f16> q,
+fo::status call(const context<struct attention_backward_with_rules_composite>& ctx, heads<f16> dout, heads<f16> q,
                 heads<f16> k, heads<f16> v, const all_rules& rules, heads<f16> out, matrix<float> lse, heads<f16> dq,
                 heads<f16> dk, heads<f16> dv) {
-  return fo::attention_backward<256>(ctx, d_out, q, k, v, rules, out, lse, dq, dk, dv);
+  return fo::attention_backward<256>(ctx, dout, q, k, v, rules, out, lse, dq, dk, dv);
 }

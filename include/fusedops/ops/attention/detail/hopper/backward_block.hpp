@@ -1,5 +1,5 @@
 // The shared memory of the backward pass, and the threads that serve it: one loads, and two add patches of dq to the
-// workspace. Keys and values wait in a slot, and queries, d_out and their terms in a ring.
+// workspace. Keys and values wait in a slot, and queries, dout and their terms in a ring.
 #pragma once
 
 #include "dq_patches.hpp"
@@ -36,7 +36,7 @@ struct hopper_backward_block {
   static constexpr int shared_bytes = control + 1024;
 
   struct plan_type {
-    head_map q, k, v, d_out, dk, dv;
+    head_map q, k, v, dout, dk, dv;
     Problem work;
     attention_schedule schedule;
     dq_patches patches;
@@ -63,7 +63,7 @@ struct hopper_backward_block {
   }
 
   FUSEDOPS_DEVICE void initialize() const {
-    for (const head_map* map : {&plan.q, &plan.k, &plan.v, &plan.d_out, &plan.dk, &plan.dv}) prefetch_map(map->boxes);
+    for (const head_map* map : {&plan.q, &plan.k, &plan.v, &plan.dout, &plan.dk, &plan.dv}) prefetch_map(map->boxes);
     slot_ring().initialize_for_threads(1, attending_threads + 2);
     query_ring().initialize_for_threads(1, attending_threads);
     for (int group = 0; group < 2; ++group) patch_ring(group).initialize_for_threads(warpgroup_threads, 1);
@@ -110,7 +110,7 @@ struct hopper_backward_block {
     ring.await_free();
     ring.filled().arrive_expecting(2 * query_tile::bytes + terms_type::bytes);
     queries(ring.stage()).load(plan.q, span, head, first, ring.filled());
-    d_outs(ring.stage()).load(plan.d_out, span, head, first, ring.filled());
+    d_outs(ring.stage()).load(plan.dout, span, head, first, ring.filled());
     terms(ring.stage()).load(plan.work, span, head, first, ring.filled());
     ring.advance();
   }

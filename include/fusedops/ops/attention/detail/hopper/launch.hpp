@@ -75,11 +75,11 @@ bool plan_one_gradient(hopper_attention_kernel<Block>& kernel, const call<Arch>&
   const auto& work = plan.work;
   const auto& in = work.in;
   const heads_view<const T>& scoring = Block::of_queries ? in.k : in.q;
-  const heads_view<const T>& valuing = Block::of_queries ? in.v : work.d_out;
+  const heads_view<const T>& valuing = Block::of_queries ? in.v : work.dout;
   plan.schedule = free_schedule<Block::of_queries>(in, drawn, op.context().multiprocessors(), op.facts().cache_bytes);
   return has_code<Arch, hopper_attention_kernel<Block>>(op.facts()) &&
          plan.own_scoring.encode(Block::of_queries ? in.q : in.k, owned_tokens) &&
-         plan.own_valuing.encode(Block::of_queries ? work.d_out : in.v, owned_tokens) &&
+         plan.own_valuing.encode(Block::of_queries ? work.dout : in.v, owned_tokens) &&
          plan.summed.encode(Block::of_values ? valuing : scoring, Block::step_tokens) &&
          plan.passing.encode(Block::of_values ? scoring : valuing, Block::step_tokens) &&
          plan.result.encode(result, warp_tokens);
@@ -118,7 +118,7 @@ bool try_launch_on_hopper(call<Arch>& op, const attention_backward_problem<T, Ru
     hopper_attention_kernel<block> kernel{{{}, {}, {}, {}, {}, {}, work, schedule, patches}};
     auto& plan = kernel.plan;
     if (!has_code<Arch, decltype(kernel)>(op.facts()) || !plan.q.encode(in.q, block::step_queries) ||
-        !plan.d_out.encode(work.d_out, block::step_queries) || !plan.k.encode(in.k, owned_tokens) ||
+        !plan.dout.encode(work.dout, block::step_queries) || !plan.k.encode(in.k, owned_tokens) ||
         !plan.v.encode(in.v, owned_tokens) || !plan.dk.encode(work.dk, warp_tokens) ||
         !plan.dv.encode(work.dv, warp_tokens)) {
       return false;

@@ -1,6 +1,6 @@
 // The shared memory of a kernel that computes one gradient, and the thread that fills it.
 //
-// Each side has a *scoring* tile, of q or k, and a *valuing* one, of d_out or v. Those of the block's own tokens wait
+// Each side has a *scoring* tile, of q or k, and a *valuing* one, of dout or v. Those of the block's own tokens wait
 // in a slot. Those of the other side have a ring each: the gradient sums over one of them, and the other is let go
 // sooner.
 #pragma once

@@ -1,7 +1,7 @@
-// dq = dS k, or dk = dS^T q and dv = P^T d_out, on the target's matrix tiles.
+// dq = dS k, or dk = dS^T q and dv = P^T dout, on the target's matrix tiles.
 //
 // A block owns a tile of one side, and walks along the other. Both sides have a *head* tensor (q, k), whose product is
-// the scores, and a *value* tensor (d_out, v), whose product is the gradient of the probabilities. So one kernel serves
+// the scores, and a *value* tensor (dout, v), whose product is the gradient of the probabilities. So one kernel serves
 // both. Each computes the scores for itself, which costs seven products for five, but no block waits for another.
 #pragma once
 
@@ -113,7 +113,7 @@ class attention_backward_kernel {
       return rows_of(view, tile.span, head_of(tile), in.is_aligned).from_row(tile.first);
     };
     const own_side own{{shared_place(0), own_rows(OfQueries ? in.q : in.k)},
-                       {shared_place(0) + own_heads::lasting_bytes, own_rows(OfQueries ? work_.d_out : in.v)},
+                       {shared_place(0) + own_heads::lasting_bytes, own_rows(OfQueries ? work_.dout : in.v)},
                        OfQueries ? line_terms<wave>(work_, tile.span, head_of(tile), tile.first) : line_terms<wave>{},
                        part_of(tile)};
     const int head = OfQueries ? head_of(tile) / in.group : head_of(tile) * in.group;
@@ -122,7 +122,7 @@ class attention_backward_kernel {
     const auto rows = [&](const heads_view<const T>& view) {
       return rows_of(view, other, head, in.is_aligned).from_row(first);
     };
-    step_loader loader{head_stage(rows(OfQueries ? in.k : in.q)), value_stage(rows(OfQueries ? in.v : work_.d_out)),
+    step_loader loader{head_stage(rows(OfQueries ? in.k : in.q)), value_stage(rows(OfQueries ? in.v : work_.dout)),
                        OfQueries ? staged_terms{} : staged_terms(work_, other, head, first)};
     FUSEDOPS_NO_UNROLL
     for (int member = 0;; ++member) {
@@ -131,7 +131,7 @@ class attention_backward_kernel {
       if (OfQueries || member + 1 == in.group) return;
       const int walked = kept(end) - first;
       loader.heads.rewind(walked, in.q.strides.head);
-      loader.values.rewind(walked, work_.d_out.strides.head);
+      loader.values.rewind(walked, work_.dout.strides.head);
       loader.terms.rewind(walked, work_.offsets.stride);
       device::sync_block();
     }

@@ -86,13 +86,13 @@ class attention_bias_gradient_kernel {
     const int k_place = shared_place(0) + keys_offset;
     const int v_place = k_place + key_loader::bytes;
     const own_queries queries(shared_place(0), query_rows(in.q));
-    const own_d_out d_out(shared_place(0) + own_queries::lasting_bytes, query_rows(work_.d_out));
+    const own_d_out dout(shared_place(0) + own_queries::lasting_bytes, query_rows(work_.dout));
     key_loader(key_rows(in.k)).load(k_place, band.keys - first_key);
     value_loader(key_rows(in.v)).load(v_place, band.keys - first_key);
     const line_terms<wave> terms(work_, query_span, head, first_query);
     wave::await_copies();
     auto scores = queries.products(k_place);
-    auto d_scores = d_out.products(v_place);
+    auto d_scores = dout.products(v_place);
 
     // Or the compiler works out every score's site before the first head, and keeps them all.
     const strip_type strip{band, sample, head, kept(first_query + wave::first_line(0)), kept(first_key)};
