@@ -1,0 +1,3 @@
+#include "pins.hpp"
+
+int main() { return api::failures == 0 ? 0 : 1; }
