@@ -1,7 +1,7 @@
 // Builds the lists of bench/harness/lists.py.
 #pragma once
 
-#include <fusedops/device/tensor_list/tensor_list.hpp>
+#include <fusedops/ops/multi_tensor/tensor_list.hpp>
 
 #include "calls.hpp"
 
@@ -12,6 +12,11 @@ const char* make_list_of(const setting* on, const void* tensors, std::size_t cou
                          std::size_t storage_bytes, void* made) {
   return report(fo::make_tensor_list(on->context(), static_cast<const fo::vector_view<T>*>(tensors), count, storage,
                                      storage_bytes, *static_cast<fo::tensor_list<T>*>(made)));
+}
+
+extern "C" [[gnu::used]] inline const char* list_bytes(const setting* /*on*/, std::size_t count, std::size_t* bytes) {
+  *bytes = fo::tensor_list_bytes(count);
+  return nullptr;
 }
 
 /// `tensors` is a host array of (address, size) pairs. A handle is the same for all types of one size.

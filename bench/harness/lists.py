@@ -26,7 +26,9 @@ class DeviceList:
         if positive:
             torch._foreach_abs_(self.tensors)
         views = torch.tensor([(tensor.data_ptr(), tensor.numel()) for tensor in self.tensors])
-        self.table = torch.empty(32 * len(sizes) + 1024, dtype=torch.uint8, device="cuda")
+        table_bytes = ctypes.c_size_t()
+        library.call("list_bytes", len(sizes), ctypes.byref(table_bytes))
+        self.table = torch.empty(table_bytes.value, dtype=torch.uint8, device="cuda")
         self.handle = ctypes.create_string_buffer(256)
         library.call("make_list", dtype.itemsize, views, len(sizes), self.table, self.table.numel(), self.handle)
 
