@@ -209,6 +209,7 @@ class sweep {
     const auto buffer = source.buffer.moved_by(stage_);
     const int shift = bytes_past_boundary<chunk_words<pack_type>>(source.view.data + walk_.row() * source.view.stride);
     constexpr int batch = 2;  // as many as there are registers for
+    static_assert(Slots % batch == 0);
     FUSEDOPS_UNROLL
     for (int first = 0; first < Slots; first += batch) {
       pack_type packs[batch];
