@@ -33,7 +33,7 @@ if(TARGET fusedops_precompiled)
 endif()
 
 configure_file(cmake/fusedops-config.cmake.in package/fusedops-config.cmake @ONLY)
-write_basic_package_version_file(package/fusedops-config-version.cmake COMPATIBILITY SameMajorVersion ${portability})
+write_basic_package_version_file(package/fusedops-config-version.cmake COMPATIBILITY AnyNewerVersion ${portability})
 install(DIRECTORY "${PROJECT_BINARY_DIR}/package/" DESTINATION "${package_folder}")
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <fusedops/core/heads.hpp>
-#include <fusedops/ops/dropout/options.hpp>
+#include <fusedops/ops/dropout/dropout.hpp>
 
 #include "device.hpp"
 #include "options.hpp"

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include <fusedops/ops/dropout/options.hpp>
+#include <fusedops/ops/dropout/dropout.hpp>
 
 #include "options.hpp"
 #include "random.hpp"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include <fusedops/core/config.hpp>
+#include <fusedops/core/views.hpp>
 
 namespace trainer {
 

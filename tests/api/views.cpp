@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include <fusedops/core/heads.hpp>
+#include <fusedops/core/key_window.hpp>
 #include <fusedops/core/planes.hpp>
 #include <fusedops/core/status.hpp>
 #include <fusedops/core/version.hpp>

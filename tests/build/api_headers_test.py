@@ -35,6 +35,7 @@ PROMISED = {
     "core/views": VIEWS,
     "core/heads": f"{DTYPES} heads",
     "core/planes": f"{DTYPES} planes",
+    "core/key_window": "key_window causal",
     "core/status": STATUS,
     "arch/context": "context stream_t arch::native arch::sm90 arch::host",
     "arch/launch": f"{STATUS} context index_t launch launch_shape {KERNEL}",
