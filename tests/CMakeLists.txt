@@ -66,7 +66,8 @@ set(sanitizer_options --error-exitcode 1 --report-api-errors no --require-cuda-i
 
 function(add_sanitizer_tests name program)
   foreach(tool memcheck racecheck)
-    add_labelled_test(${tool} ${name} 300 "${COMPUTE_SANITIZER}" --tool ${tool} ${sanitizer_options}
+    # Under racecheck, one case can take two minutes while other suites share the GPU.
+    add_labelled_test(${tool} ${name} 1200 "${COMPUTE_SANITIZER}" --tool ${tool} ${sanitizer_options}
       $<TARGET_FILE:${program}> --test-suite-exclude=huge)
     set_tests_properties(${tool}/${name} PROPERTIES ENVIRONMENT FUSEDOPS_TEST_SMALL=1)
   endforeach()
