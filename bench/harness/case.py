@@ -41,6 +41,15 @@ class Case:
     #: Of a matrix product. It is timed under sustained load, and none of its peers needs compiling.
     flops: int = 0
 
+    def row(self, impl: str, microseconds: float) -> dict[str, str]:
+        return {
+            "case": self.name,
+            "impl": impl,
+            "microseconds": f"{microseconds:.2f}",
+            "tb_per_s": f"{self.bytes / microseconds / 1e6:.3f}",
+            "tflop_per_s": f"{self.flops / microseconds / 1e6:.1f}" if self.flops else "",
+        }
+
 
 def random(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
     return torch.randn(*shape, dtype=dtype, device="cuda")

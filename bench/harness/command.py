@@ -60,10 +60,7 @@ def measure(case: Case, library: Library) -> list[Row]:
         times = {name: timers.get(name, microseconds)(call) for name, call in calls.items()}
     rate = f"({case.flops / times['fusedops'] / 1e6:.0f} TFLOP/s)" if case.flops else ""
     print(f"{case.name:52}", "  ".join(f"{name} {time:.1f}" for name, time in times.items()), rate, flush=True)
-    return [
-        {"case": case.name, "impl": name, "microseconds": f"{time:.2f}", "tb_per_s": f"{case.bytes / time / 1e6:.3f}"}
-        for name, time in times.items()
-    ]
+    return [case.row(name, time) for name, time in times.items()]
 
 
 def measure_costs(ops: list[str], library: Library) -> list[Row]:

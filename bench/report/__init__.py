@@ -1,0 +1,1 @@
+"""Turns bench/results into the manual's tables and chart."""
