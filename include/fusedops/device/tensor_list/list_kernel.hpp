@@ -71,7 +71,7 @@ struct list_kernel {
     const int tensor = tensor_of_chunk(entries, buckets[chunk >> bucket_shift], chunk);
     const index_t first = (block - entries[tensor].first_chunk * pieces_per_chunk) * Formula::piece_size;
     const index_t rest = entries[tensor].size - first;
-    if (rest > 0)
+    if (first >= 0 && rest > 0)  // a stale handle's buckets could lead before the tensor
       formula(list_piece{block, tensor, first, static_cast<int>(smaller<index_t>(rest, Formula::piece_size))});
   }
 };
