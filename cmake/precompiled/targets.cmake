@@ -33,8 +33,12 @@ function(fusedops_serves_consumer variable)
   if(FUSEDOPS_BACKEND STREQUAL "hip" AND NOT "${served}" MATCHES "^gfx[^;]+(;gfx[^;]+)*$")
     message(FATAL_ERROR "CMAKE_HIP_ARCHITECTURES is '${served}'. To precompile, it must name the targets, as in gfx942")
   endif()
+  if(NOT served)  # flags would then choose the targets, and nothing would tell sm_90 from sm_90a
+    message(FATAL_ERROR "CMAKE_CUDA_ARCHITECTURES is '${served}'. To precompile, it must name the targets, as in 90a")
+  endif()
   list(TRANSFORM served REPLACE "[+]" "[+]")  # as in gfx90a:xnack+
   list(JOIN served | served)
   set(wanted "$<TARGET_PROPERTY:${FUSEDOPS_LANGUAGE}_ARCHITECTURES>")
-  set(${variable} "$<STREQUAL:$<FILTER:${wanted},EXCLUDE,^(${served})(-real|-virtual)?$>,>" PARENT_SCOPE)
+  set(lacking "$<FILTER:${wanted},EXCLUDE,^(${served})(-real|-virtual)?$>")
+  set(${variable} "$<AND:$<BOOL:${wanted}>,$<STREQUAL:${lacking},>>" PARENT_SCOPE)
 endfunction()

@@ -34,7 +34,7 @@ def expect_refusal(command: list[str | Path], message: str) -> None:
 
 def for_targets(backend: str, targets: str = "") -> dict[str, str]:
     if backend == "host":
-        return {}
+        return {"FUSEDOPS_BACKEND": "host"}
     return {f"CMAKE_{LANGUAGES[backend]}_ARCHITECTURES": targets or USUAL_TARGETS[backend]}
 
 

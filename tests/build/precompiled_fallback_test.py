@@ -3,8 +3,18 @@
 import sys
 from dataclasses import dataclass
 
-from consumers import FIRST_CALL, LANGUAGES, Consumer, build_options, for_targets, install, outside_the_checkout
-from toolchains import HIPFLAGS, expect, run
+from consumers import (
+    FIRST_CALL,
+    LANGUAGES,
+    Consumer,
+    build_options,
+    configure_command,
+    expect_refusal,
+    for_targets,
+    install,
+    outside_the_checkout,
+)
+from toolchains import HIPFLAGS, ROOT, expect, run
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,7 @@ int main() {
 }
 """
 LIBRARY_TARGETS = {"host": "", "cuda": "80;90a", "hip": "gfx90a;gfx942"}
+GENCODES = [f"-gencode=arch=compute_{target},code=sm_{target}" for target in (80, 90)]
 COMMON = [
     Case("the same call", fits=True),
     Case("C++20", fits=True, standard=20),
@@ -44,10 +55,13 @@ CASES = {
         Case("fewer targets", targets="90a"),
         Case("sm_90 for sm_90a", targets="80;90"),
         Case("a further target by a flag", flags="-gencode=arch=compute_89,code=sm_89"),
+        Case("a default stream for each thread", flags="--default-stream=per-thread"),
+        Case("targets by flags alone", targets="OFF", flags=" ".join(GENCODES)),
     ],
     "hip": [
         Case("fewer targets", fits=True, targets="gfx942"),
         Case("a further target", targets="gfx942;gfx950"),
+        Case("a default stream for each thread", flags="-fgpu-default-stream=per-thread"),
     ],
 }
 
@@ -56,6 +70,9 @@ def main(backend: str) -> None:
     language, library_targets = LANGUAGES[backend], LIBRARY_TARGETS[backend]
     options = build_options("rms_norm") | {"FUSEDOPS_DTYPES": "float"} | for_targets(backend, library_targets)
     with outside_the_checkout() as folder:
+        if backend == "cuda":
+            unnamed = configure_command(ROOT, folder / "unnamed", **options | for_targets(backend, "OFF"))
+            expect_refusal(unnamed, "To precompile, it must name the targets")
         prefix = install(folder, **options)
         consumer = Consumer(folder, backend, WAY="package", LIBRARY="precompiled", CMAKE_PREFIX_PATH=prefix)
         for case in COMMON + CASES[backend]:

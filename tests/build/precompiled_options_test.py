@@ -16,6 +16,7 @@ REFUSALS: list[tuple[dict[str, str], str]] = [
     ({"FUSEDOPS_DTYPES": "bf16,f16"}, "It must be a list, with semicolons, of float, f16, bf16, e4m3"),
     ({"FUSEDOPS_HEAD_SIZES": "64;100"}, "FUSEDOPS_HEAD_SIZES has '100'"),
     ({"FUSEDOPS_HEAD_SIZES": "264"}, "FUSEDOPS_HEAD_SIZES has '264'"),
+    (build_options("rope") | {"FUSEDOPS_BACKEND": ""}, "set FUSEDOPS_BACKEND to cuda, hip or host"),
     (build_options("rope") | {"FUSEDOPS_BACKEND": "metal"}, "it must be host, cuda or hip"),
     (build_options("rope") | {"FUSEDOPS_DTYPES": "e4m3"}, "FUSEDOPS_BUILD_ROPE needs float, f16 or bf16"),
     (build_options("gemm") | {"FUSEDOPS_DTYPES": "float"}, "FUSEDOPS_BUILD_GEMM needs f16 or bf16"),
@@ -26,7 +27,7 @@ REFUSALS: list[tuple[dict[str, str], str]] = [
 
 def configuring(settings: dict[str, str]) -> list[str | Path]:
     """Forgets the options of the last run, but not the compiler, which takes the longest to find."""
-    start, *rest = configure_command(ROOT, Path("build"), **settings)
+    start, *rest = configure_command(ROOT, Path("build"), **{"FUSEDOPS_BACKEND": "host"} | settings)
     return [start, "-UFUSEDOPS_*", *rest]
 
 
