@@ -11,7 +11,7 @@ from product_checks import DYNAMIC_LDS_PROBE, cuda_product_problems, hip_product
 from toolchains import compiler, expect_none, op_calls, run, write_source
 
 MOST_KERNELS_PER_CALL = 6
-MOST_KERNELS_BY_ENDING = {"single": 1, "composite": 9}
+MOST_KERNELS_BY_ENDING = {"single": 1, "pair": 2, "composite": 9}
 PROGRAM = Path("all_calls")
 
 # Folders of calls/. With HIP, `context` takes 16-bit products for any target, and gfx1100 gets empty kernels.

@@ -5,7 +5,7 @@
 
 using fo::tensor_list;
 
-fo::status call(const context<struct make_tensor_list_single>& ctx, const vector<float>* tensors, std::size_t count,
+fo::status call(const context<struct make_tensor_list_pair>& ctx, const vector<float>* tensors, std::size_t count,
                 void* storage, tensor_list<float>& list) {
   return fo::make_tensor_list(ctx, tensors, count, storage, fo::tensor_list_bytes(count), list);
 }
