@@ -6,18 +6,9 @@
 #include <fusedops/ops/multi_tensor/scale_tensors.hpp>
 #include <fusedops/ops/multi_tensor/update_loss_scale.hpp>
 
-#include "calls.hpp"
-
-using list = fo::tensor_list<float>;
-static_assert(sizeof(list) <= 256, "the script keeps a list in 256 bytes");
+#include "lists.hpp"
 
 extern "C" {
-
-/// `tensors` is a host array of (address, size) pairs.
-const char* make_list(const setting* on, const fo::vector_view<float>* tensors, index_t count, void* storage,
-                      index_t storage_bytes, list* made) {
-  return report(fo::make_tensor_list(on->context(), tensors, count, storage, storage_bytes, *made));
-}
 
 const char* scale_tensors(const setting* on, const list* tensors, const float* factor, std::int32_t* nonfinite) {
   return report(fo::scale_tensors(on->context(), *tensors, fo::on_device(factor), *tensors, {nonfinite}));

@@ -1,26 +1,23 @@
 """The ops on lists beside PyTorch's foreach ops, its flattening and its gradient scaler."""
 
-import ctypes
 import math
 
 import torch
 from library import Library, poisoned_like, run
+from lists import TensorList
 from torch._utils import _flatten_dense_tensors, _unflatten_dense_tensors
 from torch.testing import assert_close
 
 SIZES = [768, 1, 50257, 3, 8192, 8193, 130, 24576, 7]
 
 
-class DeviceList:
+class DeviceList(TensorList):
     """Random tensors, a copy of them for PyTorch, and the fusedops list of them."""
 
     def __init__(self, library: Library, sizes: list[int] = SIZES) -> None:
         self.tensors = [torch.randn(size) for size in sizes]
         self.copies = [tensor.clone() for tensor in self.tensors]
-        views = torch.tensor([(tensor.data_ptr(), tensor.numel()) for tensor in self.tensors], device="cpu")
-        self.table = torch.empty(32 * len(sizes) + 1024, dtype=torch.uint8)
-        self.handle = ctypes.create_string_buffer(256)
-        library.call("make_list", views, len(sizes), self.table, self.table.numel(), self.handle)
+        super().__init__(library, self.tensors)
 
 
 def assert_equal(got: object, want: object) -> None:

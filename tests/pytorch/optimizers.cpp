@@ -4,10 +4,7 @@
 #include <fusedops/ops/optim/adamw.hpp>
 #include <fusedops/ops/optim/sgd.hpp>
 
-#include "calls.hpp"
-
-using list = fo::tensor_list<float>;
-static_assert(sizeof(list) <= 256, "the script keeps a list in 256 bytes");
+#include "lists.hpp"
 
 /// Shared by all optimizers. All pointers are to device memory.
 struct training {
@@ -33,12 +30,6 @@ struct training {
 };
 
 extern "C" {
-
-/// `tensors` is a host array of (address, size) pairs.
-const char* make_list(const setting* on, const fo::vector_view<float>* tensors, std::size_t count, void* storage,
-                      std::size_t storage_bytes, list* made) {
-  return report(fo::make_tensor_list(on->context(), tensors, count, storage, storage_bytes, *made));
-}
 
 const char* l2_norm(const setting* on, const list* tensors, float* norm) {
   return report(fo::l2_norm(on->context(), *tensors, norm));

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from library import Library, run
+from lists import TensorList
 from torch import Tensor
 
 STEPS = 100
@@ -30,15 +31,12 @@ class Training(ctypes.Structure):
     )
 
 
-class DeviceList:
+class DeviceList(TensorList):
     """Slices of one tensor of zeros, so that some are misaligned."""
 
     def __init__(self, library: Library) -> None:
         self.flat = torch.zeros(sum(SIZES))
-        views = torch.tensor([(part.data_ptr(), part.numel()) for part in self.flat.split(SIZES)], device="cpu")
-        self.table = torch.empty(4096, dtype=torch.uint8)
-        self.handle = ctypes.create_string_buffer(256)
-        library.call("make_list", views, len(SIZES), self.table, self.table.numel(), self.handle)
+        super().__init__(library, self.flat.split(SIZES))
 
 
 class Theirs:
