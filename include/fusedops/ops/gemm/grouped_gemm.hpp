@@ -52,11 +52,11 @@ FUSEDOPS_HIDDEN std::size_t grouped_gemm_workspace_bytes(const basic_context<Arc
   return detail::group_table_bytes(group_sizes.size);
 }
 
-/// dweight[g] = alpha * transpose(dy[rows of g]) x[rows of g]. With `accumulate`, an empty group's matrix is left
-/// alone.
+/// dweight[g] = alpha * transpose(dy[rows of g]) x[rows of g]. With `accumulate`, an empty group's matrix is
+/// left alone.
 ///
-/// dy  [T, N]
-/// x   [T, K]
+/// dy       [T, N]
+/// x        [T, K]
 /// dweight  [G * N, K]
 template <class Arch, class DY, class X, class Size, class T>
 FUSEDOPS_HIDDEN status grouped_gemm_weight_grad(const basic_context<Arch>& ctx, const DY& dy, const X& x,
