@@ -61,8 +61,8 @@ class run_buffer {
   }
 
   /// Starts copying the first `slots` slots of a misaligned row, and returns the shift that they will have.
-  /// Chunks that have no `wanted` column are left out.
-  template <class Range = none_t>
+  /// Chunks that have no `wanted` column are left out. A lane starts `Batch` of them in each turn of its loop.
+  template <int Batch = 1, class Range = none_t>
   FUSEDOPS_DEVICE int request_slice(const walk_type& walk, int slots, const matrix_view<const T>& view,
                                     [[maybe_unused]] Range wanted = {}) const {
     const row_slice slice = walk.slice(slots);
@@ -80,9 +80,14 @@ class run_buffer {
     // Chunks may reach into the neighbouring rows, but never out of the matrix.
     if (slice.row > 0 && slice.row + 1 < view.rows && view.stride >= Size) {
       const char* from = kept_global(first - shift);
+      const int step = slice.lanes * chunk;
       FUSEDOPS_NO_UNROLL
-      for (int part = start; part < end; part += slice.lanes * chunk) {
-        copy_chunk(place + part, from + static_cast<unsigned>(part));
+      for (; start < end; start += Batch * step) {
+        FUSEDOPS_UNROLL
+        for (int i = 0; i < Batch; ++i) {
+          const int part = start + i * step;
+          if (part < end) copy_chunk(place + part, from + static_cast<unsigned>(part));
+        }
       }
     } else {
       FUSEDOPS_NO_UNROLL

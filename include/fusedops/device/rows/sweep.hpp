@@ -198,7 +198,7 @@ class sweep {
       FUSEDOPS_UNROLL
       for (int slot = 0; slot < Slots; ++slot) buffer.request_pack(walk_, slot, row);
     } else {
-      buffer.request_slice(walk_, Slots, source.view);
+      buffer.template request_slice<Slots + 1>(walk_, Slots, source.view);  // one more for the overhang
     }
   }
 
@@ -212,6 +212,7 @@ class sweep {
     static_assert(Slots % batch == 0);
     FUSEDOPS_UNROLL
     for (int first = 0; first < Slots; first += batch) {
+      if (!walk_.wave_has(first)) break;
       pack_type packs[batch];
       FUSEDOPS_UNROLL
       for (int i = 0; i < batch; ++i) packs[i] = buffer.read_shifted(walk_, first + i, shift);
