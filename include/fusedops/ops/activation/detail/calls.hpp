@@ -10,7 +10,7 @@ namespace FUSEDOPS_DETAIL {
 
 template <class Op, class Width, class Arch, class Form, class Y>
 status run_activation(const basic_context<Arch>& ctx, const char* name, const Form& form, const Y& y) {
-  using source = activation_value<typename Form::terms_type>;
+  using source = activation_value<typename Form::terms_type, output_t<Y>>;
   static_assert(!has_sums<Y>, "fusedops: a bias gradient cannot be fused into a forward pass; wrap the backward's dx");
   if constexpr (!has_sums<Y> && require_activation_support<Op, Arch, typename Form::terms_type, written_t<Y>>() &&
                 require_one_read<Y>()) {

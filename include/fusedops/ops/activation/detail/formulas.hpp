@@ -95,14 +95,16 @@ struct activation_terms {
   }
 };
 
-template <class Terms>
+template <class Terms, class Output>
 struct activation_value {
   using value_type = float;
   static constexpr int pack_size = Terms::pack_size;
   // A bias does not fit beside two lines in 32 registers: ptxas would load the second only after computing the first.
   static constexpr bool shares_bias = !Terms::is_gated && decltype(Terms::gate)::has_bias;
-  static constexpr int lines = Terms::is_gated ? 1 : (shares_bias ? 4 : 2);
-  static constexpr int min_blocks = shares_bias ? 4 : 0;
+  // Three lines leave room for a fifth block, which hides more of GELU's arithmetic. A quantizer needs a power of two.
+  static constexpr bool is_lean = shares_bias && std::is_same_v<Output, matrix_output<written_t<Output>>>;
+  static constexpr int lines = Terms::is_gated ? 1 : (is_lean ? 3 : (shares_bias ? 4 : 2));
+  static constexpr int min_blocks = is_lean ? 5 : (shares_bias ? 4 : 0);
   Terms terms;
 
   FUSEDOPS_HOST_DEVICE extents shape() const { return terms.shape(); }
