@@ -1,7 +1,7 @@
 // The multi-tensor skeleton: a block takes a piece of one tensor, which it finds in the table's prefix sum.
 //
 // A formula has `operator()(const list_piece&)`, and `piece_size`, which divides the chunk size. It may have
-// `min_blocks`.
+// `min_blocks`, and `threads` in place of `list_threads`.
 #pragma once
 
 #include "../pack_access.hpp"
@@ -11,6 +11,11 @@ FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
 inline constexpr int list_threads = 256;
+
+template <class Formula, class = void>
+inline constexpr int list_threads_of = list_threads;
+template <class Formula>
+inline constexpr int list_threads_of<Formula, std::void_t<decltype(Formula::threads)>> = Formula::threads;
 
 /// The elements [first, first + size) of one tensor, in every list of a call.
 struct list_piece {
@@ -44,11 +49,11 @@ struct list_piece {
   }
 
   /// The same for a piece of any size and alignment. Whole waves visit together.
-  template <int Size, class Visit>
+  template <int Size, int Threads = list_threads, class Visit>
   FUSEDOPS_DEVICE void for_each_ragged_pack(Visit visit) const {
     const int lane = device::thread_index() & (device::wave_size() - 1);
     FUSEDOPS_NO_UNROLL
-    for (int col = device::thread_index() * Size; col - lane * Size < size; col += list_threads * Size) {
+    for (int col = device::thread_index() * Size; col - lane * Size < size; col += Threads * Size) {
       // Otherwise the compiler carries several addresses for each list, and this rare loop decides the occupancy.
       visit(site_at<Size, false>(0, true, kept(col), size, lane, device::wave_size()));
     }
@@ -57,7 +62,7 @@ struct list_piece {
 
 template <class Formula>
 struct list_kernel {
-  static constexpr int max_threads = list_threads;
+  static constexpr int max_threads = list_threads_of<Formula>;
   static constexpr int min_blocks = min_blocks_of<Formula>;
   static constexpr int pieces_per_chunk = list_chunk / Formula::piece_size;
 
@@ -78,7 +83,7 @@ struct list_kernel {
 
 template <class Formula, class Arch>
 void launch_list(call<Arch>& op, const list_table& table, const Formula& formula, int shared_bytes = 0) {
-  op.launch({table.chunks * list_kernel<Formula>::pieces_per_chunk, list_threads, shared_bytes},
+  op.launch({table.chunks * list_kernel<Formula>::pieces_per_chunk, list_threads_of<Formula>, shared_bytes},
             list_kernel<Formula>{formula, table.entries, buckets_of(table), table.bucket_shift});
 }
 

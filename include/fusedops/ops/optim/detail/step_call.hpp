@@ -31,7 +31,7 @@ struct measuring_plan {
   template <class Grads, class... Lists>
   measuring_plan(int kept, const Grads& grads, const Lists&... /*lists*/)
       : partials(workspace.add<floats<Count>>(
-            piece_partials<pass_shape<Grads, Lists...>::measured_piece_size>::count_for(table_of(grads)))),
+            piece_partials<pass_shape<true, Grads, Lists...>::piece_size>::count_for(table_of(grads)))),
         totals(workspace.add<float>(index_t{kept} * grads.count())) {}
 };
 
@@ -91,7 +91,7 @@ class step_call : rule_checks {
   template <class Rule, class Measure, class Take, class... Lists>
   void update_and_measure(const Rule& rule, const Measure& measure, const measuring_plan<Measure::count>& plan,
                           const Take& take, const Lists&... lists) {
-    using gauge = measuring<Measure, pass_shape<Lists...>::measured_piece_size>;
+    using gauge = measuring<Measure, pass_shape<true, Lists...>::piece_size>;
     auto* partials = op_.template scratch<floats<Measure::count>>(plan.partials);
     const step_pass_of<Rule, gauge, true, Lists...> pass{{{lists}...}, control_, rule, {measure, {partials}}};
     launch_list(op_, model_.table, pass, partials_shared_bytes);

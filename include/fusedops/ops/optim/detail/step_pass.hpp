@@ -15,28 +15,31 @@ FUSEDOPS_BEGIN_NAMESPACE
 namespace FUSEDOPS_DETAIL {
 
 /// How a pass over these lists cuts its work.
-template <class... Lists>
+template <bool Measures, class... Lists>
 struct pass_shape {
-  /// The most bytes that a thread loads at once. A pass that also writes needs more registers for its addresses.
-  static constexpr int bytes_at_once = (... || list_access<Lists>::is_written) ? 96 : 128;
+  /// The shortest blocks are fastest, unless each leaves partial sums to add up.
+  static constexpr int threads = Measures ? 256 : 128;
+  static constexpr int batches = Measures ? 2 : 1;
+
+  /// The most bytes that a thread loads at once.
+  static constexpr int bytes_at_once = 128;
 
   static constexpr int size = [] {
     int widest = 1;
     ((widest = larger(widest, list_access<Lists>::widest_bytes)), ...);
     return 16 / widest;
   }();
-  static constexpr int stride = list_threads * size;
+  static constexpr int stride = threads * size;
   static constexpr int batch = [] {
     constexpr int pack_bytes = size * (... + list_access<Lists>::loaded_bytes);
     int packs = list_chunk / stride;
     while (packs > 1 && packs * pack_bytes > bytes_at_once) packs /= 2;
     return packs;
   }();
-  /// The shortest blocks are fastest, unless each leaves partial sums to add up.
-  static constexpr int piece_size = batch * stride;
-  static constexpr int measured_piece_size = smaller(2 * piece_size, list_chunk);
-  /// Left to itself, the compiler spills a few registers of the longest rounding to fit a fourth block.
-  static constexpr int min_blocks = size == 8 && (... || std::is_same_v<Lists, stochastic_list<f16>>) ? 3 : 0;
+  static constexpr int piece_size = smaller(batches * batch * stride, list_chunk);
+  /// Left to itself, the compiler spills a few registers of the longest rounding to fit more threads.
+  static constexpr int min_blocks =
+      size == 8 && (... || std::is_same_v<Lists, stochastic_list<f16>>) ? 768 / threads : 0;
 };
 
 /// The rule of a pass that only measures.
@@ -93,10 +96,11 @@ struct step_pass;
 
 template <class Rule, class Measuring, bool HasGrads, std::size_t... Index, class... Lists>
 struct step_pass<Rule, Measuring, HasGrads, std::index_sequence<Index...>, Lists...> {
-  using shape = pass_shape<Lists...>;
-  static constexpr int size = shape::size;
   static constexpr bool measures = !std::is_same_v<Measuring, not_measuring>;
-  static constexpr int piece_size = measures ? shape::measured_piece_size : shape::piece_size;
+  using shape = pass_shape<measures, Lists...>;
+  static constexpr int size = shape::size;
+  static constexpr int threads = shape::threads;
+  static constexpr int piece_size = shape::piece_size;
   static constexpr int min_blocks = shape::min_blocks;
 
   template <class... T>
@@ -124,7 +128,8 @@ struct step_pass<Rule, Measuring, HasGrads, std::index_sequence<Index...>, Lists
     packs batch[shape::batch];
     const auto load_batch = [&](int first) {
       FUSEDOPS_UNROLL
-      for (int i = 0; i < shape::batch; ++i) batch[i] = load(views, aligned_site<size>(piece, first + i, is_aligned));
+      for (int i = 0; i < shape::batch; ++i)
+        batch[i] = load(views, aligned_site<size, threads>(piece, first + i, is_aligned));
     };
     load_batch(0);
 
@@ -145,12 +150,13 @@ struct step_pass<Rule, Measuring, HasGrads, std::index_sequence<Index...>, Lists
       }
     };
 
-    if (!is_aligned) return piece.for_each_ragged_pack<size>([&](const auto& at) { process(at, load(views, at)); });
+    if (!is_aligned)
+      return piece.for_each_ragged_pack<size, threads>([&](const auto& at) { process(at, load(views, at)); });
     FUSEDOPS_NO_UNROLL
     for (int first = 0;;) {
       FUSEDOPS_UNROLL
       for (int i = 0; i < shape::batch; ++i) {
-        const auto at = aligned_site<size>(piece, first + i);
+        const auto at = aligned_site<size, threads>(piece, first + i);
         if (at.count > 0) process(at, batch[i]);
       }
       first += shape::batch;
