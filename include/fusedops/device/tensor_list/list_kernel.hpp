@@ -1,7 +1,7 @@
 // The multi-tensor skeleton: a block takes a piece of one tensor, which it finds in the table's prefix sum.
 //
 // A formula has `operator()(const list_piece&)`, and `piece_size`, which divides the chunk size. It may have
-// `min_blocks`, and `threads` in place of `list_threads`.
+// `min_blocks`, and `threads` in place of `list_threads`, which `for_each_pack` and `piece_map` assume.
 #pragma once
 
 #include "../pack_access.hpp"
