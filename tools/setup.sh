@@ -198,6 +198,7 @@ build() {
   cmake --build "$directory" --parallel "$(job_count)" --target "${@:-all}"
 }
 
+# nproc obeys OpenMP's limits, which machines for training often set to one.
 job_count() {
-  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)}"
 }
