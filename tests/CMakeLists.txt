@@ -41,6 +41,10 @@ endif()
 function(add_labelled_test label name seconds)
   add_test(NAME ${label}/${name} COMMAND ${ARGN})
   set_tests_properties(${label}/${name} PROPERTIES LABELS ${label} TIMEOUT ${seconds})
+  # These start last. Their long turns on the GPU make a suite that often waits for it ten times slower.
+  if(label STREQUAL "racecheck")
+    set_tests_properties(${label}/${name} PROPERTIES COST -1)
+  endif()
 endfunction()
 
 function(add_huge_test name program)
