@@ -1,7 +1,7 @@
 // The multi-tensor skeleton: a block takes a piece of one tensor, which it finds in the table's prefix sum.
 //
 // A formula has `operator()(const list_piece&)`, and `piece_size`, which divides the chunk size. It may have
-// `min_blocks`, and `threads` in place of `list_threads`, which `for_each_pack` and `piece_map` assume.
+// `min_blocks`, and `threads` in place of `list_threads`, which `piece_map` assumes.
 #pragma once
 
 #include "../pack_access.hpp"
@@ -23,6 +23,7 @@ struct list_piece {
   int tensor;
   index_t first;
   int size;
+  int threads;  ///< of the block: a constant, as formulas are inlined
 
   template <class T>
   FUSEDOPS_DEVICE matrix_view<T> of(const tensor_list<T>& list) const {
@@ -33,7 +34,7 @@ struct list_piece {
   /// views that `visit` uses. `Unroll` suits a visit that only loads: its loads then overlap.
   template <int Size, int Unroll, class Visit, class... T>
   FUSEDOPS_DEVICE void for_each_pack(Visit visit, const matrix_view<T>&... views) const {
-    constexpr int step = list_threads * Size;
+    const int step = threads * Size;
     const int own = device::thread_index() * Size;
     if (size % Size == 0 && (... && is_aligned_for<pack<std::remove_const_t<T>, Size>>(views.data))) {
       FUSEDOPS_NO_UNROLL
@@ -49,11 +50,11 @@ struct list_piece {
   }
 
   /// The same for a piece of any size and alignment. Whole waves visit together.
-  template <int Size, int Threads = list_threads, class Visit>
+  template <int Size, class Visit>
   FUSEDOPS_DEVICE void for_each_ragged_pack(Visit visit) const {
     const int lane = device::thread_index() & (device::wave_size() - 1);
     FUSEDOPS_NO_UNROLL
-    for (int col = device::thread_index() * Size; col - lane * Size < size; col += Threads * Size) {
+    for (int col = device::thread_index() * Size; col - lane * Size < size; col += threads * Size) {
       // Otherwise the compiler carries several addresses for each list, and this rare loop decides the occupancy.
       visit(site_at<Size, false>(0, true, kept(col), size, lane, device::wave_size()));
     }
@@ -77,7 +78,8 @@ struct list_kernel {
     const index_t first = (block - entries[tensor].first_chunk * pieces_per_chunk) * Formula::piece_size;
     const index_t rest = entries[tensor].size - first;
     if (first >= 0 && rest > 0)  // a stale handle's buckets could lead before the tensor
-      formula(list_piece{block, tensor, first, static_cast<int>(smaller<index_t>(rest, Formula::piece_size))});
+      formula(
+          list_piece{block, tensor, first, static_cast<int>(smaller<index_t>(rest, Formula::piece_size)), max_threads});
   }
 };
 

@@ -24,9 +24,9 @@ struct model_list {
 };
 
 /// The thread's pack number `index`, in a piece that is aligned. Unless it `exists`, the pack is empty.
-template <int Size, int Threads = list_threads>
+template <int Size>
 FUSEDOPS_DEVICE pack_site<Size, true> aligned_site(const list_piece& piece, int index, bool exists = true) {
-  const int col = (index * Threads + device::thread_index()) * Size;
+  const int col = (index * piece.threads + device::thread_index()) * Size;
   return {0, col, exists && col < piece.size ? Size : 0, false, false, false};
 }
 

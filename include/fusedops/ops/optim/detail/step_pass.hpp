@@ -128,8 +128,7 @@ struct step_pass<Rule, Measuring, HasGrads, std::index_sequence<Index...>, Lists
     packs batch[shape::batch];
     const auto load_batch = [&](int first) {
       FUSEDOPS_UNROLL
-      for (int i = 0; i < shape::batch; ++i)
-        batch[i] = load(views, aligned_site<size, threads>(piece, first + i, is_aligned));
+      for (int i = 0; i < shape::batch; ++i) batch[i] = load(views, aligned_site<size>(piece, first + i, is_aligned));
     };
     load_batch(0);
 
@@ -150,13 +149,12 @@ struct step_pass<Rule, Measuring, HasGrads, std::index_sequence<Index...>, Lists
       }
     };
 
-    if (!is_aligned)
-      return piece.for_each_ragged_pack<size, threads>([&](const auto& at) { process(at, load(views, at)); });
+    if (!is_aligned) return piece.for_each_ragged_pack<size>([&](const auto& at) { process(at, load(views, at)); });
     FUSEDOPS_NO_UNROLL
     for (int first = 0;;) {
       FUSEDOPS_UNROLL
       for (int i = 0; i < shape::batch; ++i) {
-        const auto at = aligned_site<size, threads>(piece, first + i);
+        const auto at = aligned_site<size>(piece, first + i);
         if (at.count > 0) process(at, batch[i]);
       }
       first += shape::batch;
