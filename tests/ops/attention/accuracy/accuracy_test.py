@@ -90,7 +90,7 @@ class Arguments(ctypes.Structure):
     SHAPE = ("batch", "queries", "keys", "heads", "key_heads", "size", "value_size")
     NUMBERS = (*SHAPE, "left", "right", "is_top_left", "sequences", "bias_batch", "workspace_bytes")
     TENSORS = ("q", "k", "v", "dout", "bias", "out", "d_q", "d_k", "d_v", "d_bias")
-    POINTERS = (*TENSORS, "lse", "sinks", "dsinks", "slopes", "starts", "workspace")
+    POINTERS = (*TENSORS, "lse", "sinks", "d_sinks", "slopes", "starts", "workspace")
     _fields_ = (
         *((name, ctypes.c_int64) for name in NUMBERS),
         *((name, ctypes.c_double) for name in ("soft_cap", "dropout")),
