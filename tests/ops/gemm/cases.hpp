@@ -1,8 +1,6 @@
 // Test cases for every product: shapes, values, and the ways to run a call.
 #pragma once
 
-#include <thread>
-
 #include "kinds.hpp"
 #include "support/promises/runs.hpp"
 
@@ -169,24 +167,13 @@ TEST_CASE("each factor in turn may have a row stride of 0") {
 }
 
 TEST_CASE("several threads can call at once") {
-  struct caller {
-    std::unique_ptr<problem> made;
-    environment env;
-    fo::status result;
-    std::thread thread;
-  };
   for (const product_kind& kind : kinds_under_test::firsts()) {
     INFO(kind.description());
-    caller callers[3];
-    std::uint64_t seed = 0;
-    for (caller& own : callers)
-      own.made = make_problem(kind, fitted(with_drawn_options({40, 32, 48, {7, 33}}, seed++), kind));
-    for (caller& own : callers) own.thread = std::thread([&own] { own.result = own.made->run(own.env); });
-    for (caller& own : callers) own.thread.join();
-    for (const caller& own : callers) {
-      require_ok(own.result);
-      own.made->verify(own.env);
+    std::vector<problem_pointer> problems;
+    for (const std::uint64_t seed : {0, 1, 2}) {
+      problems.push_back(make_problem(kind, fitted(with_drawn_options({40, 32, 48, {7, 33}}, seed), kind)));
     }
+    check_calls_at_once(problems);
   }
 }
 

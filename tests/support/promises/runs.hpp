@@ -57,7 +57,11 @@ inline void check_calls_at_once(const std::vector<problem_pointer>& problems) {
     std::thread thread;
 #if !defined(FUSEDOPS_HOST)
     gpu_stream stream;
-    caller() { env.stream = stream.handle(); }
+    // Allocating waits for the whole device. In a thread, that keeps the calls apart, and can hang racecheck.
+    caller() {
+      env.stream = stream.handle();
+      env.reserve_workspace(index_t{1} << 22);
+    }
 #endif
   };
   std::vector<caller> callers(problems.size());
