@@ -12,7 +12,10 @@ named_calls focal_and_transducer_calls(const setting* on, slabs in) {
   const auto no_labels = fo::matrix(labels.data, slabs::rows, 0);
   return {
       {"focal_loss_with_grad",
-       [=] { return fo::focal_loss_with_grad(on->context(), in.matrix(0), labels, loss, in.matrix(2)); }},
+       [=] {
+         return fo::focal_loss_with_grad(on->context(), in.matrix(0), labels, loss, in.matrix(2),
+                                         {.reduction = fo::reduction::sum});
+       }},
       {"transducer_joint_backward",
        [=] {
          return fo::transducer_joint_backward(on->context(), in.matrix(0), in.matrix(1), in.matrix(2), layout,
