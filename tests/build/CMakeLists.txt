@@ -50,7 +50,7 @@ foreach(backend ${BACKENDS})
   add_script_test(more-builds precompiled_ops ${backend})
 endforeach()
 
-foreach(script report structure api_names api_headers links python_samples)
+foreach(script report structure api_names api_headers links python_api python_samples)
   add_script_test(builds ${script})
 endforeach()
 add_script_test(builds package)
