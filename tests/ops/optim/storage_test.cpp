@@ -1,4 +1,5 @@
 // The forms in which parameters and states are stored, bit for bit.
+#include <fusedops/ops/optim/adam.hpp>
 #include <fusedops/ops/optim/lamb.hpp>
 #include <fusedops/ops/optim/remainders.hpp>
 #include <fusedops/ops/optim/sgd.hpp>
@@ -138,7 +139,9 @@ TEST_CASE("splitting and joining lose nothing, with each list in turn misaligned
   }
 }
 
-TEST_CASE("LAMB on parameters with remainders takes the steps of fp32, and a skipped one changes nothing") {
+/// `update(ctx, grads, params, m, v, step, options)` is a rule with two moments.
+template <class Options, class Update>
+void check_steps_with_remainders(Update update) {
   const codes start = drawn(dtype::f32, 1);
   const codes zeros(elements);
   for (int moved = 0; moved < (is_small_run() ? 2 : 4); ++moved) {
@@ -154,13 +157,13 @@ TEST_CASE("LAMB on parameters with remainders takes the steps of fp32, and a ski
     context_64 ctx;
     env.lend_workspace(ctx, fo::lamb_workspace_bytes(ctx, grads.list, split, m.list, v.list, step.pointer()));
 
-    fo::lamb_options skipped;
+    Options skipped;
     skipped.control.skip = raised.pointer();
-    require_ok(fo::lamb(ctx, grads.list, split, m.list, v.list, step.pointer(), skipped));
+    require_ok(update(ctx, grads.list, split, m.list, v.list, step.pointer(), skipped));
     check_codes(copy.read(), codes(elements, 0xFFFF));
     for (int i = 0; i < 2; ++i) {
-      require_ok(fo::lamb(ctx, grads.list, plain.list, plain_m.list, plain_v.list, plain_step.pointer()));
-      require_ok(fo::lamb(ctx, grads.list, split, m.list, v.list, step.pointer()));
+      require_ok(update(ctx, grads.list, plain.list, plain_m.list, plain_v.list, plain_step.pointer(), Options{}));
+      require_ok(update(ctx, grads.list, split, m.list, v.list, step.pointer(), Options{}));
     }
     const codes expected = plain.read();
     CHECK((expected != start));
@@ -171,6 +174,14 @@ TEST_CASE("LAMB on parameters with remainders takes the steps of fp32, and a ski
     check_values(dtype::f16, copy.read(), values);
     env.expect_faults(0);
   }
+}
+
+TEST_CASE("LAMB on parameters with remainders takes the steps of fp32, and a skipped one changes nothing") {
+  check_steps_with_remainders<fo::lamb_options>([](const auto&... arguments) { return fo::lamb(arguments...); });
+}
+
+TEST_CASE("Adam on parameters with remainders takes the steps of fp32, and a skipped one changes nothing") {
+  check_steps_with_remainders<fo::adam_options>([](const auto&... arguments) { return fo::adam(arguments...); });
 }
 
 TEST_CASE("copies in FP8 are the masters, rounded and saturated") {
