@@ -160,7 +160,7 @@ create_cuda_frameworks() {
   announce_install "PyTorch and JAX for CUDA into $1" || return
   python3 -m venv "$1" &&
     quietly "$1/bin/python" -m pip install --no-cache-dir "torch==$fusedops_torch_version.*" 'jax[cuda13]' \
-      "${fusedops_framework_packages[@]}" pytest-xdist 'setuptools>=77'
+      "${fusedops_framework_packages[@]}" torchvision torchaudio pytest-xdist 'setuptools>=77'
 }
 
 # configure <source dir> <build dir> [cmake arguments...]: prints CMake's output only if it fails.
