@@ -135,6 +135,16 @@ def test_forward_mode_is_refused(device):
         fo.rms_norm(torch.autograd.forward_ad.make_dual(x, x))
 
 
+def test_fx_traces_the_modules_as_leaves(device):
+    class Tracer(torch.fx.Tracer):
+        def is_leaf_module(self, module, name):
+            return isinstance(module, fo.LayerNorm | fo.RMSNorm) or super().is_leaf_module(module, name)
+
+    model = torch.nn.Sequential(fo.RMSNorm(8), fo.LayerNorm(8)).to(device)
+    x = leaf(device, BF16, 3, 8)
+    assert_same_bits(torch.fx.GraphModule(model, Tracer().trace(model))(x), model(x))
+
+
 def test_an_unused_sum_costs_no_zeros(device):
     x = leaf(device, BF16, 3, 8)
     y, _ = fo.layer_norm(x, leaf(device, F32, 8), residual=x)
@@ -145,21 +155,16 @@ def test_an_unused_sum_costs_no_zeros(device):
 
 
 def test_precompiling_covers_what_the_functions_call():
-    recipes = [
-        "layer_norm",
-        "swiglu",
-        "fp8_linear",
-        "rope",
-        "attention",
-        "cross_entropy",
-        "linear_cross_entropy",
-        "moe",
-    ]
-    request = Request(recipes, ["host"], ["bfloat16"], ["block_1x128"])
+    def rows_of_one_dtype(x, weight, bias):
+        y = fo.activate(fo.rms_norm(x, weight), "gelu", bias)
+        return fo.softmax(y, causal=True), fo.log_softmax(y)
+
+    request = Request(list(CATALOGUE.recipes), ["host"], ["bfloat16"], ["block_1x128"])
     precompiled = {unit for unit, _ in jobs_of(CATALOGUE, request)}
     with Recorder() as recorder:
         for scenario in set(SCENARIOS) - {rows}:  # which mixes dtypes
             values_and_gradients(*scenario("meta", 5))
+        values_and_gradients(rows_of_one_dtype, [leaf("meta", BF16, *shape) for shape in ((5, 8), (8,), (8,))])
     for name, arguments in recorder.calls:
         count = len(OPS[name].forms)
         assert describe(OPS[name], arguments[:count], arguments[count:])[0].unit in precompiled, name
