@@ -159,7 +159,21 @@ def test_precompiling_covers_what_the_functions_call():
         y = fo.activate(fo.rms_norm(x, weight), "gelu", bias)
         return fo.softmax(y, causal=True), fo.log_softmax(y)
 
-    request = Request(list(CATALOGUE.recipes), ["host"], ["bfloat16"], ["block_1x128"])
+    recipes = [
+        "layer_norm",
+        "rms_norm",
+        "gelu",
+        "swiglu",
+        "softmax",
+        "log_softmax",
+        "fp8_linear",
+        "rope",
+        "attention",
+        "cross_entropy",
+        "linear_cross_entropy",
+        "moe",
+    ]
+    request = Request(recipes, ["host"], ["bfloat16"], ["block_1x128"])
     precompiled = {unit for unit, _ in jobs_of(CATALOGUE, request)}
     with Recorder() as recorder:
         for scenario in set(SCENARIOS) - {rows}:  # which mixes dtypes
